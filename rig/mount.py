@@ -1,0 +1,70 @@
+"""A ziafs mount."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rig import kernel, processes
+from rig.device import Device
+from rig.waiting import wait_until
+
+
+class Mount:
+    def __init__(self, laptop: Device, store: Path, path: Path, options: tuple[str, ...]) -> None:
+        self.laptop, self.store, self.path, self.options = laptop, store, path, options
+        # The server and its guardian.
+        self.pids: list[int] = []
+
+    def mount(self) -> None:
+        options = ["-o", ",".join(self.options)] if self.options else []
+        self.laptop.run("mount.ziafs", self.store, self.path, *options)
+        status = self.status()
+        self.pids = [status["pid"], status["guardian_pid"]]
+
+    def unmount(self) -> None:
+        """Unmounts as a user would, and waits for the mount's processes to end."""
+        self.laptop.run("fusermount3", "-u", self.path)
+        self.wait_for_exit()
+
+    def remount(self) -> None:
+        """Afterwards nothing is cached above the store."""
+        self.unmount()
+        self.mount()
+
+    def wait_for_exit(self, timeout: float = 60) -> None:
+        wait_until(lambda: not any(map(processes.alive, self.pids)), "ziafs to end", timeout)
+        self.pids = []
+
+    def status(self) -> dict[str, Any]:
+        return dict(json.loads(self.laptop.run("zia", "status", "--json", self.path).stdout))
+
+    @property
+    def state(self) -> str:
+        return str(self.status()["state"])
+
+    def requests(self, name: str) -> int:
+        """How many FUSE requests of one kind, such as READ, the kernel has sent."""
+        return int(self.status()["requests"].get(name, 0))
+
+    def wait_for(self, *states: str, timeout: float = 15) -> float:
+        """Waits for any of the states, and returns the seconds that took."""
+        return wait_until(lambda: self.state in states, " or ".join(states), timeout)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """A departure without the wait for a lease: `zia lock`, and `zia unlock` afterwards."""
+        self.laptop.run("zia", "lock")
+        yield
+        self.laptop.run("zia", "unlock")
+
+    def close(self) -> None:
+        """Ends the mount, whatever state it is in and whoever waits on it."""
+        if entry := kernel.mount_at(self.path):
+            kernel.force_unmount(entry)
+        try:
+            self.wait_for_exit(10)
+        except TimeoutError:
+            for pid in self.pids:
+                processes.kill(pid)
