@@ -4,6 +4,7 @@ import contextlib
 import select
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,12 +16,15 @@ from rig.rig import end_processes_under, force_unmount_under
 def watchdog(directory: Path, seconds: float) -> Iterator[None]:
     """Ends the mounts and processes of a rig if the block overruns, or its process dies."""
     command = [sys.executable, "-Sm", "rig.watchdog", str(directory), str(seconds)]
+    start = time.monotonic()
     process = subprocess.Popen(command, cwd=REPO, stdin=subprocess.PIPE, start_new_session=True)
     try:
         yield
     finally:
         process.kill()
         process.communicate()
+    if time.monotonic() - start > seconds:
+        raise TimeoutError(f"not done after {seconds} s: the watchdog ended its mounts")
 
 
 if __name__ == "__main__":

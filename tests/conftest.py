@@ -32,8 +32,9 @@ def rig(request):
     marker = request.node.get_closest_marker("timeout")
     timeout = float(marker.args[0] if marker else request.config.getini("timeout"))
     demote = request.node.get_closest_marker("ordinary_user") and os.geteuid() == 0
-    # The alarm of pytest-timeout comes first, and takes effect once the watchdog frees the test.
-    with Rig(user="nobody" if demote else None) as made, watchdog(made.root, timeout + 1):
+    # The watchdog must come before pytest-timeout's alarm. One that went off during a held call
+    # would be raised inside pytest, on top of the call's error, and the test would pass.
+    with Rig(user="nobody" if demote else None) as made, watchdog(made.root, timeout - 2):
         yield made
         made.stop()
         if reports := made.sanitizer_reports():
