@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import kernel, processes
-from rig.device import Device
+from rig.device import Argument, Device
 from rig.waiting import wait_until
 
 
@@ -17,23 +17,30 @@ class Mount:
         # The server and its guardian.
         self.pids: list[int] = []
 
-    def mount(self) -> None:
+    @property
+    def command(self) -> list[Argument]:
         options = ["-o", ",".join(self.options)] if self.options else []
-        self.laptop.run("mount.ziafs", self.store, self.path, *options)
+        return ["mount.ziafs", self.store, self.path, *options]
+
+    def mount(self) -> None:
+        self.laptop.run(*self.command)
+        self.find_processes()
+
+    def find_processes(self) -> None:
         status = self.status()
         self.pids = [status["pid"], status["guardian_pid"]]
 
-    def unmount(self) -> None:
+    def unmount(self, timeout: float = 30) -> None:
         """Unmounts as a user would, and waits for the mount's processes to end."""
         self.laptop.run("fusermount3", "-u", self.path)
-        self.wait_for_exit()
+        self.wait_for_exit(timeout)
 
     def remount(self) -> None:
         """Afterwards nothing is cached above the store."""
         self.unmount()
         self.mount()
 
-    def wait_for_exit(self, timeout: float = 60) -> None:
+    def wait_for_exit(self, timeout: float = 30) -> None:
         wait_until(lambda: not any(map(processes.alive, self.pids)), "ziafs to end", timeout)
         self.pids = []
 
@@ -51,6 +58,10 @@ class Mount:
     def wait_for(self, *states: str, timeout: float = 15) -> float:
         """Waits for any of the states, and returns the seconds that took."""
         return wait_until(lambda: self.state in states, " or ".join(states), timeout)
+
+    def wait_for_callers(self, count: int) -> None:
+        """Waits until the mount holds at least that many calls."""
+        wait_until(lambda: self.status()["waiting"] >= count, f"{count} held calls")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""Times ZIA beside its peers. docs/performance.md gives the method."""
