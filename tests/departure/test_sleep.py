@@ -1,0 +1,102 @@
+"""Sleep is a departure. logind is python-dbusmock's, on a private bus."""
+
+import sys
+
+import dbus
+import pytest
+
+from rig import Device, Laptop, processes, wait_until
+from rig.device import Daemon
+from tests.departure.caller import Caller
+from tests.departure.deadlines import RETURN_S
+
+# How long logind waits for a delay inhibitor.
+INHIBIT_S = 5
+NAME = "org.freedesktop.login1"
+MANAGER = f"{NAME}.Manager"
+
+
+class Logind:
+    def __init__(self, device):
+        self.address = f"unix:path={device.home}/bus"
+        Daemon(device, "dbus-daemon", "--session", "--nofork", f"--address={self.address}")
+        wait_until((device.home / "bus").exists, "the bus")
+        device.env["DBUS_SYSTEM_BUS_ADDRESS"] = self.address
+        Daemon(device, sys.executable, "-m", "dbusmock", "--system", "--template", "logind")
+        self.bus = dbus.bus.BusConnection(self.address)
+        self.bus.set_exit_on_disconnect(False)
+        wait_until(lambda: self.bus.name_has_owner(NAME), "logind")
+        self.manager = self.bus.get_object(NAME, "/org/freedesktop/login1")
+        wait_until(lambda: "ListInhibitors" in self.manager.Introspect(), "its methods")
+
+    def inhibitors(self):
+        listed = self.manager.ListInhibitors(dbus_interface=MANAGER)
+        return [(what, mode) for what, _, _, mode, _, _ in listed]
+
+    def announce(self, sleeping):
+        emit = self.manager.get_dbus_method("EmitSignal", "org.freedesktop.DBus.Mock")
+        emit(MANAGER, "PrepareForSleep", "b", [sleeping])
+
+    def sleep(self):
+        """Returns at the moment when the machine would freeze its programs."""
+        wait_until(lambda: self.inhibitors() == [("sleep", "delay")], "keyiod's inhibitor")
+        self.announce(True)
+        wait_until(lambda: not self.inhibitors(), "leave to sleep", INHIBIT_S)
+
+    def resume(self):
+        self.announce(False)
+
+
+@pytest.fixture
+def logind(rig):
+    mock = Logind(rig.device(Device))
+    yield mock
+    mock.bus.close()
+
+
+@pytest.fixture
+def laptop(rig, token, logind):
+    device = rig.device(Laptop)
+    device.env["DBUS_SYSTEM_BUS_ADDRESS"] = logind.address
+    device.start()
+    device.pair(token)
+    return device
+
+
+def test_every_mount_is_locked_before_each_sleep(logind, laptop, mount, data):
+    mounts = [mount, laptop.mount()]
+    caller = Caller(mount, "fd = os.open('file', os.O_RDONLY)")
+    for _ in range(2):
+        logind.sleep()
+        assert [(each.state, each.status()["keys"]) for each in mounts] == [("locked", 0)] * 2
+        assert "sleep" in mount.status()["reason"]
+        logind.resume()
+        caller.start("os.pread(fd, 100, 0)")
+        assert caller.result(RETURN_S) == data[:100]
+
+
+@pytest.mark.parametrize("call", ["m[:100]", "os.pread(fd, 100, 0)"], ids=["page fault", "read"])
+def test_a_waiting_program_does_not_keep_the_machine_awake(logind, token, mount, data, call):
+    """The kernel can freeze a stopped program, and not one that is inside a FUSE request."""
+    caller = Caller(mount, "fd = os.open('file', os.O_RDWR); m = mmap.mmap(fd, 0)")
+    token.freeze()
+    mount.wait_for("locked")
+    caller.start_waiting(call)
+    logind.sleep()
+    assert mount.status()["waiting"] == 0
+    wait_until(lambda: processes.state(caller.process.pid) == "T", "the caller to stop", 1)
+    logind.resume()
+    mount.wait_for_callers(1)
+    caller.assert_waiting()
+    token.thaw()
+    assert caller.result(RETURN_S) == data[:100]
+
+
+def test_a_manual_lock_outlasts_sleep(logind, laptop, mount):
+    caller = Caller(mount)
+    with mount.locked():
+        logind.sleep()
+        logind.resume()
+        caller.start("os.listdir()")
+        assert not caller.answers(2 * RETURN_S)
+    assert caller.result() == []
