@@ -1,7 +1,9 @@
 /* Directory keys and their seals, as both the link and the store carry them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
 	KEY_BYTES = 32,
@@ -25,3 +27,8 @@ struct sealed_key {
 	uint8_t nonce[24];
 	uint8_t box[KEY_BYTES + 16];
 };
+
+static inline bool id_equal(const struct id *a, const struct id *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
