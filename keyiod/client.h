@@ -21,10 +21,11 @@ enum {
 MUST_CHECK int client_connect(bool start);
 
 /*
- * Both key calls wait for the token, for as long as it is present or being reached for the first
- * time. They fail with -ENOTCONN if no token answers or keyiod is gone or silent, -EACCES if
- * those that answer lack the audience, and -ENXIO if the laptop is paired with none. Plain keys
- * cross the socket encrypted to a one-time key, since the kernel does not wipe its buffers.
+ * Both key calls wait for the token, for as long as it is present or being searched for (a call
+ * starts a search). They fail with -ENOTCONN if no token answers, a lock holds, or keyiod is gone
+ * or silent; -EACCES if those that answer lack the audience; and -ENXIO if the laptop is paired
+ * with none. Plain keys cross the socket encrypted to a one-time key, since the kernel does not
+ * wipe its buffers.
  *
  * client_fresh() makes a key for the id in each of sealed[], and fills in the rest. A NULL
  * audience means the token's owner.
@@ -38,7 +39,7 @@ MUST_CHECK int client_unseal(int fd, const struct id *store, const struct sealed
 
 enum presence {
 	PRESENCE_HERE,
-	PRESENCE_SEARCHING,    /* keyiod has just started; another event follows within 2 s */
+	PRESENCE_SEARCHING,    /* keyiod is looking; another event follows within 2 s */
 	PRESENCE_AWAY,	       /* no token answers */
 	PRESENCE_UNPAIRED,     /* the laptop knows no token */
 	PRESENCE_WRONG_TOKEN,  /* those that answer lack the audience */
@@ -54,7 +55,8 @@ struct presence_event {
 
 /*
  * Turns the connection into a stream of events about the tokens that hold an audience (NULL:
- * any token): one at once, then one for each renewed lease and each change.
+ * any token): one at once, then one for each renewed lease and each change. It starts a search,
+ * so the first is PRESENCE_SEARCHING if no such token is here.
  */
 MUST_CHECK int client_watch(int fd, const struct id *audience);
 
@@ -65,9 +67,14 @@ void client_ready_to_sleep(int fd);
 /* A manual lock lasts, across restarts of keyiod, until it is lifted. */
 MUST_CHECK int client_set_manual_lock(int fd, bool locked);
 
+/* Tells keyiod that the laptop's pairings have changed. */
+MUST_CHECK int client_reload(int fd);
+
 /*
  * Returns JSON to free(), or NULL if keyiod does not answer within half a second:
  * {"manual_lock": bool, "tokens": [{"name", "address", "state", "round_trip_ms"}]}
+ * A state is "here", "searching", "away", "locked" (it wants its PIN), or "paused" (by a manual
+ * lock or sleep). round_trip_ms is null unless the token is here.
  */
 char *client_status(int fd);
 

@@ -1,2 +1,2 @@
-add_executable(zia main.c)
-target_link_libraries(zia PRIVATE base)
+add_executable(zia main.c pair.c)
+target_link_libraries(zia PRIVATE base client)

@@ -9,6 +9,7 @@ static const struct command {
 	const char *name, *arguments, *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
+	{ "pair", "CODE --token HOST:PORT", "pair this laptop with a token", command_pair },
 	{ "help", "", "show this", NULL },
 };
 
