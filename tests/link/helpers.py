@@ -32,8 +32,8 @@ def new_ids(count):
 class Client:
     """One connection of keyiod/client.h. A call that fails raises OSError."""
 
-    def __init__(self, laptop, connect=True):
-        self.process = laptop.spawn(PROGRAMS / "probe")
+    def __init__(self, laptop, connect=True, **options):
+        self.process = laptop.spawn(PROGRAMS / "probe", **options)
         if connect:
             self.call("connect", 0)
 
@@ -66,10 +66,10 @@ class Client:
         return self
 
     def event(self, timeout=10):
-        """Returns the next presence, and leaves the end of its lease in lease_end."""
+        """Returns the next presence, and keeps it with the end of its lease."""
         presence, lease_end_ms = map(int, self.call("event", int(timeout * 1000)).split())
-        self.lease_end = lease_end_ms / 1000
-        return Presence(presence)
+        self.presence, self.lease_end = Presence(presence), lease_end_ms / 1000
+        return self.presence
 
     def next_other_than(self, *skipped):
         while (presence := self.event()) in skipped:
@@ -97,6 +97,12 @@ def error_of(call, *arguments):
     except OSError as error:
         return error.errno
     return None
+
+
+def refused(device, *command, says, code=1, **options):
+    result = device.run(*command, check=False, **options)
+    assert (result.returncode, result.stdout) == (code, "")
+    assert re.search(says, result.stderr, re.DOTALL), result.stderr
 
 
 def watcher(laptop):
@@ -171,13 +177,3 @@ class Reference(Radio):
         return answer[2]
 
 
-def memory_of(pid):
-    """All that a process can write to, but for a sanitizer's vast shadow. It takes root."""
-    image = bytearray()
-    maps = Path(f"/proc/{pid}/maps").read_text()
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for start, end in re.findall(r"^(\w+)-(\w+) rw", maps, re.MULTILINE):
-            size = int(end, 16) - int(start, 16)
-            if size <= 32 << 20:
-                image += os.pread(memory.fileno(), size, int(start, 16))
-    return bytes(image)
