@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/param.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -55,24 +54,58 @@ static const struct id *audience_of(const struct local_request *request)
 	return request->has_audience ? &request->audience : NULL;
 }
 
-static void end_activity(struct callers *callers, struct caller *caller)
+static struct remote *token_for(const struct callers *callers, const struct caller *caller,
+				uint64_t now_ms)
+{
+	return tokens_find(callers->tokens, audience_of(&caller->request), now_ms);
+}
+
+static void end_fetch(struct callers *callers, struct caller *caller)
 {
 	if (caller->fetch)
 		callers->fetch_count--;
 	secret_free(caller->fetch);
 	caller->fetch = NULL;
+}
+
+static void end_activity(struct callers *callers, struct caller *caller)
+{
+	end_fetch(callers, caller);
 	caller->activity = CALLER_IDLE;
 	caller->has_heard = caller->is_clogged = false;
 }
 
-static void start_fetch(struct callers *callers, struct caller *caller, const struct link *link)
+/* The call that has waited longest, of those whose token is here. */
+static struct caller *next_in_line(const struct callers *callers, uint64_t now_ms)
 {
-	if (!caller->request.has_audience)
-		caller->request.audience = link->audiences.held[0].id;
-	caller->request.has_audience = true;
-	caller->fetch = must(secret_alloc(sizeof(*caller->fetch)));
-	fetch_init(caller->fetch, &caller->request);
-	callers->fetch_count++;
+	struct caller *first = NULL;
+
+	for (size_t i = 0; i < callers->count; i++) {
+		struct caller *caller = callers->all[i];
+
+		if (caller->activity == CALLER_WANTS_KEYS && !caller->fetch &&
+		    (!first || caller->asked_ms < first->asked_ms) &&
+		    token_for(callers, caller, now_ms))
+			first = caller;
+	}
+	return first;
+}
+
+static void start_fetches(struct callers *callers, uint64_t now_ms)
+{
+	while (callers->fetch_count < CALLERS_FETCHES_MAX) {
+		struct caller *caller = next_in_line(callers, now_ms);
+
+		if (!caller)
+			return;
+		if (!caller->request.has_audience)
+			caller->request.audience =
+				token_for(callers, caller, now_ms)->link.audiences.held[0].id;
+		caller->request.has_audience = true;
+		caller->fetch = must(secret_alloc(sizeof(*caller->fetch)));
+		fetch_init(caller->fetch, &caller->request);
+		callers->fetch_count++;
+	}
 }
 
 /* Sends the missing parts when they are overdue, or at once if their session is no more. */
@@ -112,8 +145,12 @@ static int error_of(enum presence presence)
 static void settle_call(struct callers *callers, struct caller *caller, uint64_t now_ms)
 {
 	const struct id *audience = audience_of(&caller->request);
-	int err = error_of(tokens_presence(callers->tokens, audience, now_ms).presence);
+	enum presence presence = tokens_presence(callers->tokens, audience, now_ms).presence;
+	int err = error_of(presence);
 
+	/* The keys that have come do not outlast the lease, even if the call goes on waiting. */
+	if (presence != PRESENCE_HERE)
+		end_fetch(callers, caller);
 	if (!err) {
 		struct writer reply = begin_reply(caller->request.tag, 0);
 
@@ -130,28 +167,23 @@ static void settle_call(struct callers *callers, struct caller *caller, uint64_t
 
 static uint64_t advance_call(struct callers *callers, struct caller *caller, uint64_t now_ms)
 {
-	struct remote *remote = tokens_find(callers->tokens, audience_of(&caller->request), now_ms);
-
 	if (now_ms >= caller->heartbeat_ms) {
 		send_result(caller, caller->request.tag, -EINPROGRESS);
 		caller->heartbeat_ms = now_ms + LOCAL_HEARTBEAT_MS;
 	}
-	if (remote && !caller->fetch && callers->fetch_count < CALLERS_FETCHES_MAX)
-		start_fetch(callers, caller, &remote->link);
-	if (!remote || !caller->fetch)
+	if (!caller->fetch)
 		return caller->heartbeat_ms;
-	send_parts(caller, remote, now_ms);
+	send_parts(caller, token_for(callers, caller, now_ms), now_ms);
 	return MIN(caller->heartbeat_ms, caller->fetch->resend_ms);
 }
 
 void callers_take_answer(void *context, const struct message *answer)
 {
 	struct callers *callers = context;
-	struct caller *caller;
 
-	DL_FOREACH(callers->list, caller)
-		if (caller->fetch)
-			fetch_receive(caller->fetch, answer);
+	for (size_t i = 0; i < callers->count; i++)
+		if (callers->all[i]->fetch)
+			fetch_receive(callers->all[i]->fetch, answer);
 }
 
 static bool is_news(const struct caller *caller, struct presence_event event)
@@ -193,37 +225,42 @@ static void update_watcher(struct callers *callers, struct caller *caller, uint6
 
 static void update_watchers(struct callers *callers, uint64_t now_ms)
 {
-	struct caller *caller;
-
-	DL_FOREACH(callers->list, caller)
-		if (caller->activity == CALLER_WATCHES)
-			update_watcher(callers, caller, now_ms);
+	for (size_t i = 0; i < callers->count; i++)
+		if (callers->all[i]->activity == CALLER_WATCHES)
+			update_watcher(callers, callers->all[i], now_ms);
 }
 
-static void drop(struct callers *callers, struct caller *caller)
+static void drop_the_gone(struct callers *callers)
 {
-	end_activity(callers, caller);
-	DL_DELETE(callers->list, caller);
-	callers->count--;
-	close(caller->fd);
-	free(caller);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < callers->count; i++) {
+		struct caller *caller = callers->all[i];
+
+		if (caller->gone) {
+			end_activity(callers, caller);
+			close(caller->fd);
+			free(caller);
+		} else {
+			callers->all[kept++] = caller;
+		}
+	}
+	callers->count = kept;
 }
 
 uint64_t callers_tick(struct callers *callers, uint64_t now_ms)
 {
 	uint64_t deadline_ms = NEVER_MS;
-	struct caller *caller, *following;
 
 	update_watchers(callers, now_ms);
-	DL_FOREACH_SAFE(callers->list, caller, following) {
-		if (caller->activity == CALLER_WANTS_KEYS)
-			settle_call(callers, caller, now_ms);
-		if (caller->gone)
-			drop(callers, caller);
-	}
-	DL_FOREACH(callers->list, caller) {
-		if (caller->activity == CALLER_WANTS_KEYS) {
-			uint64_t due_ms = advance_call(callers, caller, now_ms);
+	for (size_t i = 0; i < callers->count; i++)
+		if (callers->all[i]->activity == CALLER_WANTS_KEYS)
+			settle_call(callers, callers->all[i], now_ms);
+	drop_the_gone(callers);
+	start_fetches(callers, now_ms);
+	for (size_t i = 0; i < callers->count; i++) {
+		if (callers->all[i]->activity == CALLER_WANTS_KEYS) {
+			uint64_t due_ms = advance_call(callers, callers->all[i], now_ms);
 
 			deadline_ms = MIN(deadline_ms, due_ms);
 		}
@@ -233,10 +270,9 @@ uint64_t callers_tick(struct callers *callers, uint64_t now_ms)
 
 bool callers_are_ready_to_sleep(const struct callers *callers)
 {
-	const struct caller *caller;
-
-	DL_FOREACH(callers->list, caller)
-		if (caller->activity == CALLER_WATCHES && !caller->is_ready_to_sleep)
+	for (size_t i = 0; i < callers->count; i++)
+		if (callers->all[i]->activity == CALLER_WATCHES &&
+		    !callers->all[i]->is_ready_to_sleep)
 			return false;
 	return true;
 }
@@ -258,11 +294,9 @@ static void begin_activity(struct callers *callers, struct caller *caller,
 	end_activity(callers, caller);
 	caller->request = *request;
 	caller->activity = request->type == LOCAL_WATCH ? CALLER_WATCHES : CALLER_WANTS_KEYS;
+	caller->asked_ms = now_ms;
 	caller->heartbeat_ms = now_ms + LOCAL_HEARTBEAT_MS;
 	tokens_search(callers->tokens, audience_of(request), now_ms);
-	/* Calls have their turn in the order of the list. */
-	DL_DELETE(callers->list, caller);
-	DL_APPEND(callers->list, caller);
 }
 
 static void send_status(struct callers *callers, struct caller *caller, uint32_t tag,
@@ -339,6 +373,5 @@ void callers_accept(struct callers *callers, int listen_fd)
 	}
 	caller = must(calloc(1, sizeof(*caller)));
 	caller->fd = fd;
-	DL_APPEND(callers->list, caller);
-	callers->count++;
+	callers->all[callers->count++] = caller;
 }

@@ -24,18 +24,16 @@ struct caller {
 
 	struct fetch *fetch; /* NULL until the call has its turn and a token */
 	uint8_t fetch_session[SESSION_ID_BYTES];
-	uint64_t heartbeat_ms;
+	uint64_t asked_ms, heartbeat_ms;
 
 	bool has_heard, is_clogged, is_ready_to_sleep;
 	struct presence_event heard;
-
-	struct caller *prev, *next;
 };
 
 struct callers {
 	struct tokens *tokens;
 	char pairings_path[PATH_MAX], manual_lock_path[PATH_MAX];
-	struct caller *list;
+	struct caller *all[CALLERS_MAX];
 	size_t count, fetch_count;
 };
 

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "base/log.h"
 #include "base/paths.h"
@@ -123,43 +122,41 @@ static int tick(struct server *server)
 	return deadline_ms > now_ms ? (int)(deadline_ms - now_ms) : 0;
 }
 
+static struct pollfd watch(int fd, bool for_writing_too)
+{
+	return (struct pollfd){ .fd = fd, .events = POLLIN | (for_writing_too ? POLLOUT : 0) };
+}
+
 static void wait_and_serve(struct server *server, struct pollfd *fds, int timeout_ms)
 {
-	static struct caller *polled[CALLERS_MAX];
-	struct tokens *tokens = server->callers.tokens;
+	struct callers *callers = &server->callers;
+	struct tokens *tokens = callers->tokens;
 	int bus_timeout_ms = logind_prepare_poll(&server->logind, &fds[BUS]);
-	struct caller *caller;
-	size_t count = 0;
 
 	for (size_t i = 0; i < PAIRINGS_MAX; i++)
 		fds[FIRST_TOKEN + i] =
-			(struct pollfd){ i < tokens->count ? tokens->remotes[i]->fd : -1, POLLIN,
-					 0 };
-	DL_FOREACH(server->callers.list, caller) {
-		fds[FIRST_CALLER + count] =
-			(struct pollfd){ caller->fd, POLLIN | (caller->is_clogged ? POLLOUT : 0),
-					 0 };
-		polled[count++] = caller;
-	}
-	if (poll(fds, FIRST_CALLER + count, MIN(timeout_ms, bus_timeout_ms)) <= 0)
+			watch(i < tokens->count ? tokens->remotes[i]->fd : -1, false);
+	for (size_t i = 0; i < callers->count; i++)
+		fds[FIRST_CALLER + i] = watch(callers->all[i]->fd, callers->all[i]->is_clogged);
+	if (poll(fds, FIRST_CALLER + callers->count, MIN(timeout_ms, bus_timeout_ms)) <= 0)
 		return;
 
 	for (size_t i = 0; i < tokens->count; i++)
 		if (fds[FIRST_TOKEN + i].revents)
-			tokens_receive(tokens->remotes[i], callers_take_answer, &server->callers);
-	for (size_t i = 0; i < count; i++)
+			tokens_receive(tokens->remotes[i], callers_take_answer, callers);
+	for (size_t i = 0; i < callers->count; i++)
 		if (fds[FIRST_CALLER + i].revents)
-			callers_serve(&server->callers, polled[i], clock_ms());
+			callers_serve(callers, callers->all[i], clock_ms());
 	if (fds[LISTENER].revents)
-		callers_accept(&server->callers, server->listen_fd);
+		callers_accept(callers, server->listen_fd);
 }
 
 void server_run(struct server *server)
 {
 	static struct pollfd fds[FIRST_CALLER + CALLERS_MAX];
 
-	fds[SIGNALS] = (struct pollfd){ server->signal_fd, POLLIN, 0 };
-	fds[LISTENER] = (struct pollfd){ server->listen_fd, POLLIN, 0 };
+	fds[SIGNALS] = watch(server->signal_fd, false);
+	fds[LISTENER] = watch(server->listen_fd, false);
 	while (!fds[SIGNALS].revents && has_socket(server)) {
 		int timeout_ms;
 

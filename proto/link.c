@@ -54,22 +54,6 @@ bool link_holds(const struct link *link, const struct id *audience)
 	return false;
 }
 
-void link_search(struct link *link, uint64_t now_ms)
-{
-	enum link_state state = link_state(link, now_ms);
-
-	if (state == LINK_HERE || state == LINK_SEARCHING)
-		return;
-	link->search_end_ms = now_ms + SEARCH_MS;
-	link->next_knock_ms = now_ms;
-}
-
-void link_doubt(struct link *link, uint64_t now_ms)
-{
-	if (link->unanswered_ms == NEVER_MS)
-		link->next_poll_ms = now_ms;
-}
-
 static void end_handshake(struct link *link)
 {
 	sodium_memzero(&link->proof, sizeof(link->proof));
@@ -100,6 +84,23 @@ static void expire(struct link *link, uint64_t now_ms)
 		disconnect(link, REASON_NONE, now_ms);
 	if (link->proof.active && now_ms >= link->proof.give_up_ms)
 		end_handshake(link);
+}
+
+void link_search(struct link *link, uint64_t now_ms)
+{
+	enum link_state state = link_state(link, now_ms);
+
+	if (state == LINK_HERE || state == LINK_SEARCHING)
+		return;
+	expire(link, now_ms);
+	link->search_end_ms = now_ms + SEARCH_MS;
+	link->next_knock_ms = now_ms;
+}
+
+void link_doubt(struct link *link, uint64_t now_ms)
+{
+	if (link->unanswered_ms == NEVER_MS)
+		link->next_poll_ms = now_ms;
 }
 
 static const uint8_t *issue(struct challenge *challenge, uint64_t now_ms)
