@@ -6,7 +6,6 @@ import os
 import re
 import socket
 import time
-from pathlib import Path
 
 from nacl.signing import SigningKey
 
@@ -175,5 +174,3 @@ class Reference(Radio):
         answer = self.session.decrypt(self.ask(self.session.encrypt(kind, body, number)))
         assert answer[:2] == (kind, number)
         return answer[2]
-
-

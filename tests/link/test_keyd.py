@@ -94,7 +94,12 @@ def test_a_recovery_key_is_forgiving_but_checked(blank):
     typos = [key[:at] + "7F"[key[at] == "7"] + key[at + 1 :] for at in range(0, len(key), 5)]
     for typo in [*typos, "1023" + key[4:], "G" + key[1:]]:
         refused(blank, *command, input=typo, says="typo.*nothing was changed")
-    for wrong, cause in (("", "short"), (key[1:], "short"), (key + "0", "long"), (key * 99, "long")):
+    for wrong, cause in (
+        ("", "short"),
+        (key[1:], "short"),
+        (key + "0", "long"),
+        (key * 99, "long"),
+    ):
         refused(blank, *command, input=wrong, says=f"too {cause}")
     assert not vault(blank).exists()
 

@@ -1,14 +1,10 @@
 """What is left in the daemons' memory, and what a thief can do with it and a recording."""
 
-import contextlib
 import errno
 import os
-import re
 import socket
 
 import pytest
-from cryptography.exceptions import InvalidTag
-from nacl.bindings import crypto_scalarmult
 from nacl.public import PrivateKey, SealedBox
 
 from rig.token import PIN

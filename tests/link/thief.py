@@ -48,5 +48,3 @@ def read_recording(recording, secret, guesses):
                 with contextlib.suppress(InvalidTag):
                     plain += wire.open_box(data, 18, key, wire.Fields(data[10:]).number(8)).rest
     return plain
-
-
