@@ -21,6 +21,8 @@ enum {
 	PATIENCE_MS = 4000,
 };
 
+static const char usage[] = "zia pair CODE --token HOST:PORT [--name NAME]";
+
 struct attempt {
 	struct code code;
 	char name[PEER_NAME_MAX + 1];
@@ -32,12 +34,6 @@ struct attempt {
 	struct datagram out;
 	int fd;
 };
-
-static int usage(void)
-{
-	log_hint("usage: zia pair CODE --token HOST:PORT [--name NAME]");
-	return EXIT_USAGE;
-}
 
 /* A code that was typed with a space in it comes as two arguments. */
 static int parse_code(struct code *code, int count, char **words)
@@ -234,8 +230,10 @@ static int pair(struct attempt *attempt, int argc, char **argv)
 {
 	int err;
 
-	if (parse_arguments(attempt, argc, argv))
-		return usage();
+	if (parse_arguments(attempt, argc, argv)) {
+		log_hint("usage: %s", usage);
+		return EXIT_USAGE;
+	}
 	if (load_pairings(attempt))
 		return EXIT_FAILURE;
 	err = meet_token(attempt);
@@ -254,6 +252,8 @@ int command_pair(int argc, char **argv)
 	struct attempt *attempt;
 	int status;
 
+	if (argc == 2 && !strcmp(argv[1], "--help"))
+		return printf("Usage: %s\n", usage) < 0;
 	if (secret_init(ARENA_BYTES))
 		return EXIT_FAILURE;
 	attempt = must(secret_alloc(sizeof(*attempt)));
