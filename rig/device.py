@@ -123,8 +123,7 @@ class Device:
         """Ends what was spawned: politely first, so that a leak checker gets its turn."""
         running = [child for child in self.children if child.poll() is None]
         for child in running:
-            processes.kill(-child.pid, signal.SIGTERM)
-            processes.kill(-child.pid, signal.SIGCONT)
+            processes.end(child.pid, signal.SIGTERM, group=True)
         for child in running:
             try:
                 child.wait(5)
@@ -149,8 +148,8 @@ class Daemon:
 
     def stop(self, number: int = signal.SIGTERM) -> int:
         """Ends it with a signal, and returns its exit status."""
-        self.process.send_signal(number)
-        self.thaw()
+        if self.process.poll() is None:
+            processes.end(self.pid, number)
         return self.process.wait(10)
 
     def kill(self) -> None:

@@ -41,7 +41,7 @@ class Mount:
         self.mount()
 
     def wait_for_exit(self, timeout: float = 30) -> None:
-        wait_until(lambda: not any(map(processes.alive, self.pids)), "ziafs to end", timeout)
+        processes.wait_for_end(self.pids, timeout)
         self.pids = []
 
     def status(self) -> dict[str, Any]:

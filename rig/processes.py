@@ -5,6 +5,8 @@ import os
 import signal
 from pathlib import Path
 
+from rig.waiting import wait_until
+
 
 def state(pid: int) -> str:
     """The scheduler's letter for a process: R, S, D, T or Z, or X once it is gone."""
@@ -18,10 +20,23 @@ def alive(pid: int) -> bool:
     return state(pid) not in "ZX"
 
 
+def wait_for_end(pids: list[int], timeout: float) -> None:
+    wait_until(lambda: not any(map(alive, pids)), f"processes {pids} to end", timeout)
+
+
 def kill(pid: int, number: int = signal.SIGKILL) -> None:
     """Signals a process that may have ended already."""
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
+
+
+def end(pid: int, number: int, group: bool = False) -> None:
+    """Sends a signal that a stopped process acts on too.
+
+    Only a stopped one gets SIGCONT, which would cancel LeakSanitizer's stop of one that is exiting.
+    """
+    for each in (number, signal.SIGCONT) if state(pid) == "T" else (number,):
+        kill(-pid if group else pid, each)
 
 
 def started_under(directory: Path) -> list[int]:

@@ -12,7 +12,6 @@ from rig.device import REPORT, Device
 from rig.laptop import Laptop
 from rig.relay import Relay
 from rig.token import Token
-from rig.waiting import wait_until
 
 AnyDevice = TypeVar("AnyDevice", bound=Device)
 
@@ -27,10 +26,9 @@ def end_processes_under(directory: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         pids = processes.started_under(directory)
         for pid in pids:
-            processes.kill(pid, number)
-            processes.kill(pid, signal.SIGCONT)
+            processes.end(pid, number)
         with contextlib.suppress(TimeoutError):
-            wait_until(lambda: not any(map(processes.alive, pids)), "daemons to end", 5)  # noqa: B023
+            processes.wait_for_end(pids, 5)
 
 
 class Rig:

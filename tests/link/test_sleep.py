@@ -8,9 +8,9 @@ import pytest
 
 from rig import Device, Laptop, wait_until
 from rig.device import Daemon
-from tests.departure.test_sleep import MANAGER, NAME, Logind
 from tests.link.helpers import Client, Presence, error_of, new_ids, now, watcher
 from tests.link.thief import memory_of, possible_keys, read_recording
+from tests.logind import MANAGER, NAME, Logind
 from tests.reference import state
 
 INHIBITOR = [("sleep", "delay")]
