@@ -11,6 +11,9 @@ enum paths_kind {
 	PATHS_RUNTIME, /* $ZIA_HOME/run,    or $XDG_RUNTIME_DIR/zia, else "run" in the state */
 };
 
+/* Each mount tells its status at the runtime socket named by this and its process id. */
+#define PATHS_MOUNT_SOCKET "mount."
+
 /* The absolute path of NAME in that directory, which is made (mode 0700) if it is missing. */
 MUST_CHECK int paths_get(char path[PATH_MAX], enum paths_kind kind, const char *name);
 

@@ -33,8 +33,8 @@ static struct {
 int secret_init(size_t arena_bytes)
 {
 	const struct rlimit no_core = { 0, 0 };
-	void *start = mmap(NULL, arena_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
-			   -1, 0);
+	void *start =
+		mmap(NULL, arena_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (start == MAP_FAILED || sodium_init() < 0 || setrlimit(RLIMIT_CORE, &no_core) ||
 	    prctl(PR_SET_DUMPABLE, 0) || madvise(start, arena_bytes, MADV_DONTDUMP)) {
