@@ -1,0 +1,282 @@
+#include "ziafs/cache/cache.h"
+
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/thread.h"
+#include "ziafs/cache/scrub.h"
+#include "ziafs/cache/transfer.h"
+
+enum {
+	/* A scrub that makes no progress for this long is waiting for the caller's own request. */
+	STALL_MS = 10,
+};
+
+int cache_init(const struct id *key, uint64_t limit_bytes, void (*on_progress)(void))
+{
+	ledger.page_bytes = (size_t)getpagesize();
+	ledger.key = *key;
+	ledger.limit_bytes = limit_bytes;
+	ledger.announce = on_progress;
+	return thread_start(scrub_janitor, NULL, "janitor");
+}
+
+static int await(struct cached_file *file)
+{
+	struct chunk *chunk;
+
+	DL_FOREACH2(file->chunks, chunk, file_next)
+		if (chunk->queue == QUEUE_SEALED)
+			ledger_put_first(chunk);
+	file->is_awaited = true;
+	return -EINPROGRESS;
+}
+
+int cache_open(uint64_t node_id)
+{
+	struct cached_file *file;
+	int err = 0;
+
+	pthread_mutex_lock(&ledger.lock);
+	file = ledger_add_file(node_id);
+	if (file->sealed_chunks || file->transfers) {
+		err = await(file);
+	} else if (!file->opens++) {
+		file->was_scrubbed = file->scrubs_pending;
+		file->was_reread = false;
+	}
+	pthread_mutex_unlock(&ledger.lock);
+	return err;
+}
+
+bool cache_close(uint64_t node_id)
+{
+	struct cached_file *file;
+	bool is_last;
+
+	pthread_mutex_lock(&ledger.lock);
+	file = ledger_find_file(node_id);
+	is_last = !--file->opens;
+	ledger_tidy_file(file);
+	pthread_mutex_unlock(&ledger.lock);
+	return is_last;
+}
+
+/* Keeps a file's record while its chunks go. */
+static struct cached_file *hold_file(uint64_t node_id)
+{
+	struct cached_file *file;
+
+	pthread_mutex_lock(&ledger.lock);
+	file = ledger_add_file(node_id);
+	file->holds++;
+	return file;
+}
+
+static void release_file(struct cached_file *file)
+{
+	file->holds--;
+	ledger_tidy_file(file);
+	pthread_mutex_unlock(&ledger.lock);
+}
+
+void cache_forget(uint64_t node_id)
+{
+	struct cached_file *file = hold_file(node_id);
+	struct chunk *chunk, *later;
+
+	file->is_forgotten = true;
+	DL_FOREACH_SAFE2(file->chunks, chunk, later, file_next)
+		if (chunk->queue != QUEUE_NONE)
+			ledger_file_away(chunk);
+	release_file(file);
+}
+
+static void note_plain(struct cached_file *file, uint64_t offset, uint64_t size)
+{
+	for (uint64_t at = offset / CHUNK_BYTES * CHUNK_BYTES; size && at < offset + size;
+	     at += CHUNK_BYTES) {
+		struct chunk *chunk = ledger_add_chunk(file, at);
+
+		ledger_set_pages(chunk, chunk->plain | ledger_pages_in(at, offset, size),
+				 chunk->sealed, chunk->moving);
+		if (chunk->queue == QUEUE_PLAIN)
+			ledger_file_away(chunk);
+	}
+	if (scrub_is_over_limit())
+		pthread_cond_signal(&ledger.has_work);
+}
+
+static bool touches(const struct chunk *chunk, uint64_t offset, uint64_t size)
+{
+	return (chunk->plain | chunk->sealed | chunk->moving) &
+	       ledger_pages_in(chunk->key.offset, offset, size);
+}
+
+/* If the janitor stalls, this returns and it goes on. */
+static void scrub_by_janitor(struct cached_file *file, uint64_t offset, uint64_t size)
+{
+	struct chunk *chunk;
+
+	for (int round = 0; round < 2; round++) {
+		bool was_busy = false;
+
+		DL_FOREACH2(file->chunks, chunk, file_next) {
+			if (touches(chunk, offset, size) && chunk->queue != QUEUE_NONE)
+				ledger_enqueue(chunk, QUEUE_DOOMED);
+			was_busy |= chunk->queue == QUEUE_NONE;
+		}
+		while (file->scrubs_pending)
+			if (!thread_wait_until(&ledger.progress, &ledger.lock,
+					       clock_ms() + STALL_MS))
+				return;
+		/* A chunk that was being scrubbed already may have been refilled meanwhile. */
+		if (!was_busy)
+			break;
+	}
+}
+
+void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+
+	file->was_reread = file->was_scrubbed;
+	note_plain(file, offset, size);
+	release_file(file);
+}
+
+/*
+ * The kernel copies a write into its cache before it tells us. If we dropped those pages in
+ * between, and a READ then filled them from the disk, they lack the write: drop them again.
+ */
+void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+
+	note_plain(file, offset, size);
+	if (file->was_reread && ledger.phase == PHASE_OPEN)
+		scrub_by_janitor(file, offset, size);
+	file->was_reread = false;
+	file->was_scrubbed = file->scrubs_pending;
+	release_file(file);
+}
+
+/* A closed file has no requests to wait for, so the caller can do the work. */
+static void scrub_closed(struct cached_file *file)
+{
+	struct chunk *chunk = file->chunks;
+
+	while (chunk && !file->opens && !file->transfers) {
+		if (chunk->queue == QUEUE_NONE) {
+			chunk = chunk->file_next;
+		} else {
+			scrub_chunk(chunk);
+			chunk = file->chunks;
+		}
+	}
+}
+
+int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+	int err = 0;
+
+	if (!file->opens && !file->transfers)
+		scrub_closed(file);
+	if (file->transfers)
+		err = await(file);
+	else if (file->chunks)
+		scrub_by_janitor(file, offset, size);
+	release_file(file);
+	return err;
+}
+
+/* Pages that the range touches: plain ones, and those that are being scrubbed. */
+static void find_pages(const struct cached_file *file, uint64_t offset, uint64_t size, bool *plain,
+		       bool *moving)
+{
+	const struct chunk *chunk;
+
+	*plain = *moving = false;
+	DL_FOREACH2(file->chunks, chunk, file_next) {
+		uint64_t pages = ledger_pages_in(chunk->key.offset, offset, size);
+
+		*plain |= (chunk->plain & pages) != 0;
+		*moving |= (chunk->moving & pages) != 0;
+	}
+}
+
+bool cache_is_in_the_way(uint64_t node_id, uint64_t offset, uint64_t size, bool patience)
+{
+	struct cached_file *file = hold_file(node_id);
+	uint64_t deadline_ms = patience ? clock_ms() + STALL_MS : 0;
+	bool plain = false, moving = false;
+
+	if (file->opens)
+		do
+			find_pages(file, offset, size, &plain, &moving);
+		while (moving && thread_wait_until(&ledger.progress, &ledger.lock, deadline_ms));
+	release_file(file);
+	return plain || moving;
+}
+
+static void enter_phase(enum phase phase)
+{
+	struct chunk *chunk, *later;
+
+	pthread_mutex_lock(&ledger.lock);
+	ledger.phase = phase;
+	HASH_ITER(hh, ledger.chunks, chunk, later)
+		if (chunk->queue == QUEUE_PLAIN || chunk->queue == QUEUE_SEALED)
+			ledger_file_away(chunk);
+	transfer_pump();
+	pthread_mutex_unlock(&ledger.lock);
+}
+
+void cache_secure(void)
+{
+	enter_phase(PHASE_SEALING);
+}
+
+void cache_shut(void)
+{
+	enter_phase(PHASE_SHUT);
+}
+
+void cache_restore(void)
+{
+	enter_phase(PHASE_OPEN);
+}
+
+bool cache_wait_until_secure(uint64_t deadline_ms)
+{
+	bool is_secure;
+
+	pthread_mutex_lock(&ledger.lock);
+	do
+		is_secure = !ledger.plain_pages && !ledger.moving_pages;
+	while (!is_secure && thread_wait_until(&ledger.progress, &ledger.lock, deadline_ms));
+	pthread_mutex_unlock(&ledger.lock);
+	return is_secure;
+}
+
+bool cache_is_restored(void)
+{
+	bool is_restored;
+
+	pthread_mutex_lock(&ledger.lock);
+	is_restored = !ledger.sealed_pages && !transfer_is_busy();
+	pthread_mutex_unlock(&ledger.lock);
+	return is_restored;
+}
+
+struct cache_totals cache_totals(void)
+{
+	struct cache_totals totals;
+
+	pthread_mutex_lock(&ledger.lock);
+	totals.plain_bytes = (ledger.plain_pages + ledger.moving_pages) * ledger.page_bytes;
+	totals.sealed_bytes = ledger.sealed_pages * ledger.page_bytes;
+	pthread_mutex_unlock(&ledger.lock);
+	return totals;
+}
