@@ -1,0 +1,183 @@
+#include "ziafs/daemon/guardian.h"
+
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/secret.h"
+#include "ziafs/cache/sweep.h"
+#include "ziafs/daemon/hooks.h"
+#include "ziafs/daemon/orphan.h"
+
+enum {
+	ORDERS_FD = 3,
+	FUSE_FD = 4,
+	/* So that a short absence costs no sweep. */
+	SWEEP_DELAY_US = 1000000,
+};
+
+struct order {
+	enum {
+		ORDER_HOOKS,
+		ORDER_START_SWEEP,
+		ORDER_STOP_SWEEP,
+	} kind;
+	char event[16], reason[128];
+};
+
+struct guardian_board *guardian;
+
+static int orders_fd;
+static pid_t sweeper;
+
+static bool may_sweep(void)
+{
+	return guardian->sweep != SWEEP_OFF && guardian->sweep != SWEEP_UNNEEDED;
+}
+
+static void stop_sweep(void)
+{
+	if (sweeper <= 0)
+		return;
+	kill(sweeper, SIGKILL);
+	waitpid(sweeper, NULL, 0);
+	sweeper = 0;
+}
+
+static void start_sweep(void)
+{
+	stop_sweep();
+	guardian->swept_bytes = 0;
+	guardian->sweep = SWEEP_RUNNING;
+	sweeper = fork();
+	if (sweeper)
+		return;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	close_range(ORDERS_FD, FUSE_FD, 0);
+	usleep(SWEEP_DELAY_US);
+	sweep_free_memory(UINT64_MAX, &guardian->swept_bytes);
+	guardian->sweep = SWEEP_DONE;
+	_exit(EXIT_SUCCESS);
+}
+
+static void obey(const struct options *options)
+{
+	struct order order;
+
+	while (recv(ORDERS_FD, &order, sizeof(order), 0) == sizeof(order)) {
+		if (order.kind == ORDER_HOOKS) {
+			hooks_run(order.event, options->mountpoint, order.reason);
+		} else if (order.kind == ORDER_START_SWEEP) {
+			start_sweep();
+		} else {
+			stop_sweep();
+			guardian->sweep = SWEEP_IDLE;
+		}
+	}
+}
+
+/* The kernel freed the cache without wiping it, and no signal of ours comes before an unmount. */
+static void sweep_after(uint64_t evictions_before)
+{
+	uint64_t freed = guardian->plain_bytes;
+
+	if (guardian->sweep == SWEEP_UNNEEDED || !guardian->was_used)
+		return;
+	sweep_recent();
+	if (may_sweep())
+		sweep_free_memory(sweep_eviction_count() == evictions_before ? sweep_size_for(freed)
+									     : UINT64_MAX,
+				  &guardian->swept_bytes);
+}
+
+static void guard(const struct options *options, int orders, int fuse_fd)
+{
+	uint64_t evictions = sweep_eviction_count();
+	int moved_orders = fcntl(orders, F_DUPFD, FUSE_FD + 1);
+	int moved_fuse = fcntl(fuse_fd, F_DUPFD, FUSE_FD + 1);
+
+	dup3(moved_orders, ORDERS_FD, O_CLOEXEC);
+	if (dup3(moved_fuse, FUSE_FD, O_CLOEXEC) < 0)
+		dup3(open("/dev/null", O_RDONLY), FUSE_FD, O_CLOEXEC);
+	close_range(FUSE_FD + 1, ~0U, 0);
+	if (!options->foreground)
+		log_detach("ziafs");
+	obey(options);
+	stop_sweep();
+	secret_wipe_arena();
+	if (!guardian->has_ended) {
+		log_error("the server of '%s' died; mount it again", options->mountpoint);
+		orphan_drop_caches(FUSE_FD);
+	}
+	close(FUSE_FD);
+	sweep_after(evictions);
+	_exit(EXIT_SUCCESS);
+}
+
+/* A descriptor of its own: the requests that a dying server had taken must end with it. */
+static int clone_connection(int fuse_fd)
+{
+	int fd = open("/dev/fuse", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	uint32_t original = (uint32_t)fuse_fd;
+
+	if (fd >= 0 && ioctl(fd, FUSE_DEV_IOC_CLONE, &original)) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+int guardian_start(const struct options *options, int fuse_fd)
+{
+	int ends[2], clone_fd = clone_connection(fuse_fd);
+	pid_t pid;
+
+	guardian = mmap(NULL, sizeof(*guardian), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			-1, 0);
+	if (guardian == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return -errno;
+	guardian->sweep = sweep_is_unneeded() ? SWEEP_UNNEEDED
+			  : options->sweep    ? SWEEP_IDLE
+					      : SWEEP_OFF;
+	pid = fork();
+	if (pid < 0)
+		return -errno;
+	if (!pid)
+		guard(options, ends[1], clone_fd);
+	guardian->pid = pid;
+	orders_fd = ends[0];
+	close(ends[1]);
+	if (clone_fd >= 0)
+		close(clone_fd);
+	return 0;
+}
+
+static void send_order(const struct order *order)
+{
+	if (send(orders_fd, order, sizeof(*order), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		log_error("the guardian process does not answer, so hooks and sweeps do not run");
+}
+
+void guardian_run_hooks(const char *event, const char *reason)
+{
+	struct order order = { .kind = ORDER_HOOKS };
+
+	snprintf(order.event, sizeof(order.event), "%s", event);
+	snprintf(order.reason, sizeof(order.reason), "%s", reason);
+	send_order(&order);
+}
+
+void guardian_sweep(bool wanted)
+{
+	if (may_sweep())
+		send_order(
+			&(struct order){ .kind = wanted ? ORDER_START_SWEEP : ORDER_STOP_SWEEP });
+}

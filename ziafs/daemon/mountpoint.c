@@ -1,0 +1,57 @@
+#include "ziafs/daemon/mountpoint.h"
+
+#include <spawn.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+static void detach_dead_mount(char *path)
+{
+	char *const argv[] = { "fusermount3", "-uzq", "--", path, NULL };
+	struct statfs unused;
+	pid_t pid;
+
+	if (statfs(path, &unused) && (errno == ENOTCONN || errno == ECONNABORTED) &&
+	    !posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ))
+		waitpid(pid, NULL, 0);
+}
+
+static int make_absolute(char path[PATH_MAX])
+{
+	char absolute[PATH_MAX];
+	struct stat st;
+
+	if (!realpath(path, absolute) || stat(absolute, &st))
+		return -errno;
+	memcpy(path, absolute, PATH_MAX);
+	return S_ISDIR(st.st_mode) ? 0 : -ENOTDIR;
+}
+
+int mountpoint_prepare(struct options *options)
+{
+	size_t length = strlen(options->mountpoint);
+	int err;
+
+	while (length > 1 && options->mountpoint[length - 1] == '/')
+		options->mountpoint[--length] = '\0';
+	detach_dead_mount(options->mountpoint);
+	err = make_absolute(options->mountpoint);
+	if (err) {
+		log_error("cannot mount on '%s': %s", options->mountpoint, strerror(-err));
+		log_hint("make an empty directory to mount on");
+		return err;
+	}
+	err = make_absolute(options->store);
+	length = strlen(options->store);
+	if (!err && !strncmp(options->mountpoint, options->store, length) &&
+	    (options->mountpoint[length] == '/' || !options->mountpoint[length])) {
+		log_error("the mountpoint '%s' is within the store", options->mountpoint);
+		log_hint("make a directory to mount on elsewhere");
+		return -EINVAL;
+	}
+	return 0;
+}

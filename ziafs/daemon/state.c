@@ -1,0 +1,343 @@
+#include "ziafs/daemon/state.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/secret.h"
+#include "base/thread.h"
+#include "ziafs/cache/cache.h"
+#include "ziafs/cache/kernel.h"
+#include "ziafs/cache/sweep.h"
+#include "ziafs/daemon/guardian.h"
+#include "ziafs/fuse/gate.h"
+#include "ziafs/fuse/ops.h"
+#include "ziafs/fuse/workers.h"
+#include "ziafs/keys/keyring.h"
+#include "ziafs/keys/pool.h"
+#include "ziafs/store/keytable.h"
+#include "ziafs/tree/file.h"
+
+enum {
+	/* After this the keys go, whatever is unfinished; the rest is dropped, not sealed. */
+	SEALING_MS = 3000,
+	/* A request that takes longer is stuck in the lower file system, and is not waited for. */
+	STUCK_MS = 500,
+	STEP_MS = 5,
+	RECONNECT_MS = 200,
+};
+
+static const char *const reasons[] = {
+	[PRESENCE_HERE] = "the token is near",
+	[PRESENCE_SEARCHING] = "looking for the token",
+	[PRESENCE_AWAY] = "the token does not answer",
+	[PRESENCE_UNPAIRED] = "this laptop is paired with no token",
+	[PRESENCE_WRONG_TOKEN] = "the token that answers does not hold this store's keys",
+	[PRESENCE_TOKEN_LOCKED] = "the token wants its PIN",
+	[PRESENCE_MANUAL_LOCK] = "locked by hand, until 'zia unlock'",
+	[PRESENCE_SLEEP] = "the machine is going to sleep",
+};
+
+static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct state_report report = { .reason = "looking for the token" };
+
+static int poke_fd, signal_fd, timer_fd, watch_fd = -1;
+static _Atomic bool is_unmounted;
+static bool should_end, must_sleep, has_told_keyiod, is_serving;
+static const char *absence;
+static uint64_t lease_end_ms, restoring_since_ms;
+
+const char *state_name(enum state state)
+{
+	static const char *const names[] = { "locked", "restoring", "unlocked", "securing" };
+
+	return names[state];
+}
+
+struct state_report state_report(void)
+{
+	struct state_report copy;
+
+	pthread_mutex_lock(&report_lock);
+	copy = report;
+	pthread_mutex_unlock(&report_lock);
+	return copy;
+}
+
+static void enter(enum state state, const char *reason, uint64_t took_ms)
+{
+	pthread_mutex_lock(&report_lock);
+	report.departures += state == STATE_SECURING;
+	if (state == STATE_LOCKED && report.state == STATE_SECURING)
+		report.securing_ms = took_ms;
+	if (state == STATE_UNLOCKED)
+		report.restoring_ms = took_ms;
+	report.state = state;
+	report.reason = reason;
+	pthread_mutex_unlock(&report_lock);
+}
+
+void state_poke(void)
+{
+	gate_retry();
+	eventfd_write(poke_fd, 1);
+}
+
+void state_note_unmounted(void)
+{
+	is_unmounted = true;
+	eventfd_write(poke_fd, 1);
+}
+
+int state_init(void)
+{
+	sigset_t ending;
+
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGTERM);
+	sigaddset(&ending, SIGINT);
+	sigaddset(&ending, SIGHUP);
+	sigprocmask(SIG_BLOCK, &ending, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	poke_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	signal_fd = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+	timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+	return poke_fd < 0 || signal_fd < 0 || timer_fd < 0 ? -errno : 0;
+}
+
+static bool is_present(void)
+{
+	return clock_ms() < lease_end_ms && !should_end;
+}
+
+static void hear(const struct presence_event *event)
+{
+	bool was_open = gate_is_open();
+
+	lease_end_ms = event->presence == PRESENCE_HERE ? event->lease_end_ms : 0;
+	absence = reasons[event->presence == PRESENCE_HERE ? PRESENCE_AWAY : event->presence];
+	must_sleep = event->presence == PRESENCE_SLEEP;
+	has_told_keyiod = false;
+	gate_set_lease(lease_end_ms);
+	if (!was_open && gate_is_open())
+		gate_retry();
+}
+
+/* Returns early at an absence, which must be acted on even if a return follows at once. */
+static void listen_to_keyiod(void)
+{
+	struct presence_event event;
+	int err;
+
+	if (watch_fd < 0 && (watch_fd = client_connect(false)) >= 0 &&
+	    client_watch(watch_fd, &tree_store->settings.store_key.audience)) {
+		close(watch_fd);
+		watch_fd = -1;
+	}
+	while (watch_fd >= 0 && (err = client_next_event(watch_fd, &event)) != -EAGAIN) {
+		if (err) {
+			close(watch_fd);
+			watch_fd = -1;
+			event = (struct presence_event){ .presence = PRESENCE_AWAY };
+		}
+		hear(&event);
+		if (event.presence != PRESENCE_HERE)
+			break;
+	}
+	if (watch_fd < 0)
+		absence = "keyiod is not running, so no token can be reached";
+}
+
+static void wait_for_news(void)
+{
+	struct pollfd fds[] = {
+		{ poke_fd, POLLIN, 0 },
+		{ signal_fd, POLLIN, 0 },
+		{ timer_fd, POLLIN, 0 },
+		{ watch_fd, POLLIN, 0 },
+	};
+	uint64_t alarm_ms = report.state == STATE_LOCKED ? 0 : MAX(lease_end_ms, 1);
+	const struct itimerspec alarm = {
+		.it_value = { (time_t)(alarm_ms / 1000), (long)(alarm_ms % 1000) * 1000000 },
+	};
+	eventfd_t pokes;
+
+	timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
+	poll(fds, COUNT_OF(fds), watch_fd < 0 ? RECONNECT_MS : -1);
+	eventfd_read(poke_fd, &pokes);
+	should_end |= fds[1].revents != 0;
+	listen_to_keyiod();
+}
+
+static bool is_directory(const struct node *node)
+{
+	return S_ISDIR(node->type);
+}
+
+/*
+ * Every path walk checks each directory's mode, so with those forgotten it waits for us, and the
+ * cached names behind them are out of reach.
+ */
+static void drop_metadata(void)
+{
+	uint64_t id;
+
+	for (size_t cursor = 0; (id = node_next_id(&cursor, is_directory));)
+		kernel_drop_listing(id);
+	for (size_t cursor = 0; (id = node_next_id(&cursor, file_is_open));)
+		kernel_drop_attributes(id);
+}
+
+/* Returns whether no plaintext is cached, and none is on its way there. */
+static bool drain(uint64_t stuck_ms, uint64_t deadline_ms)
+{
+	while (!is_unmounted && clock_ms() < deadline_ms) {
+		bool was_quiet = gate_is_quiet() || clock_ms() >= stuck_ms;
+
+		if (!cache_wait_until_secure(clock_ms() + STEP_MS))
+			gate_retry();
+		else if (was_quiet)
+			return true;
+		else
+			usleep(200);
+	}
+	return false;
+}
+
+static void wipe_keys(void)
+{
+	gate_move(GATE_SHUT);
+	cache_shut();
+	pool_drain();
+	keyring_wipe();
+	file_new_visit();
+	is_serving = false;
+}
+
+static void wipe_buffers(void)
+{
+	uint64_t stuck_ms = clock_ms() + STUCK_MS;
+
+	while (!(workers_wipe() && gate_is_quiet()) && clock_ms() < stuck_ms)
+		usleep(200);
+	secret_wipe_traces();
+}
+
+static void secure(void)
+{
+	const char *reason = should_end ? "the mount is ending" : absence;
+	uint64_t start_ms = clock_ms();
+	bool was_serving = is_serving;
+
+	gate_move(GATE_DRAINING);
+	enter(STATE_SECURING, reason, 0);
+	if (was_serving)
+		guardian_run_hooks("departure", reason);
+	drop_metadata();
+	cache_secure();
+	drain(start_ms + STUCK_MS, start_ms + SEALING_MS);
+	wipe_keys();
+	/* If a stuck disk keeps a page from being dropped, this is not locked, and does not say so.
+	 */
+	while (!drain(start_ms + STUCK_MS, clock_ms() + RECONNECT_MS)) {
+		listen_to_keyiod();
+		if (is_unmounted || is_present())
+			return;
+	}
+	wipe_buffers();
+	/* Again, for answers that were on their way the first time. */
+	drop_metadata();
+	if (guardian->sweep != SWEEP_UNNEEDED)
+		sweep_recent();
+	if (was_serving && clock_ms() < start_ms + OPS_TOP_NAME_MS + STEP_MS)
+		usleep((useconds_t)(start_ms + OPS_TOP_NAME_MS + STEP_MS - clock_ms()) * 1000);
+	guardian->plain_bytes = 0;
+	guardian_sweep(true);
+	enter(STATE_LOCKED, reason, clock_ms() - start_ms);
+	log_info("locked: %s", reason);
+}
+
+static void begin_restoring(void)
+{
+	restoring_since_ms = clock_ms();
+	gate_move(GATE_SHUT);
+	enter(STATE_RESTORING, reasons[PRESENCE_HERE], 0);
+	guardian_sweep(false);
+	keyring_resume();
+}
+
+static void continue_restoring(void)
+{
+	if (!is_serving) {
+		int err = store_verify(tree_store);
+
+		cipher_rest();
+		if (err == -ENOKEY)
+			return;
+		if (err) {
+			log_error(STORE_SETTINGS " is damaged; restore it from any backup");
+			should_end = true;
+			return;
+		}
+		is_serving = guardian->was_used = true;
+		cache_restore();
+		gate_move(GATE_OPEN);
+		pool_resume();
+		if (report.departures)
+			guardian_run_hooks("return", reasons[PRESENCE_HERE]);
+	}
+	if (cache_is_restored()) {
+		enter(STATE_UNLOCKED, reasons[PRESENCE_HERE], clock_ms() - restoring_since_ms);
+		if (report.departures)
+			log_info("unlocked");
+	}
+}
+
+static void stay_locked(void)
+{
+	uint64_t deadline_ms = clock_ms() + STUCK_MS;
+
+	enter(STATE_LOCKED, absence, 0);
+	gate_move(must_sleep ? GATE_SLEEP : GATE_SHUT);
+	if (!must_sleep || has_told_keyiod)
+		return;
+	/* A failed readahead is followed by a second READ, so wait for a moment of silence. */
+	for (int silent = 0; silent < 4 && clock_ms() < deadline_ms; usleep(STEP_MS * 1000))
+		silent = gate_count_waiting() ? 0 : silent + 1;
+	client_ready_to_sleep(watch_fd);
+	has_told_keyiod = true;
+}
+
+void state_run(int fd, const struct presence_event *first, void (*on_settled)(void))
+{
+	watch_fd = fd;
+	hear(first);
+	while (!is_unmounted) {
+		if (!is_present() && report.state != STATE_LOCKED)
+			secure();
+		if (should_end && report.state == STATE_LOCKED)
+			break;
+		if (is_present() &&
+		    (report.state == STATE_LOCKED || report.state == STATE_SECURING))
+			begin_restoring();
+		if (report.state == STATE_RESTORING)
+			continue_restoring();
+		if (report.state == STATE_LOCKED)
+			stay_locked();
+		if (on_settled && report.state != STATE_RESTORING) {
+			on_settled();
+			on_settled = NULL;
+		}
+		guardian->plain_bytes = cache_totals().plain_bytes;
+		if (!should_end)
+			wait_for_news();
+	}
+	guardian->plain_bytes = cache_totals().plain_bytes;
+	wipe_keys();
+	wipe_buffers();
+}

@@ -1,0 +1,97 @@
+#include "ziafs/fuse/caller.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define BIT(signal) ((uint64_t)1 << ((signal)-1))
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t *stopped;
+static size_t stopped_count;
+
+static FILE *open_proc(pid_t thread, const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
+	return fopen(path, "re");
+}
+
+enum caller_signal caller_signal(pid_t thread)
+{
+	const uint64_t asks_to_end = BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT);
+	const uint64_t harmless = BIT(SIGCHLD) | BIT(SIGCONT) | BIT(SIGURG) | BIT(SIGWINCH) |
+				  BIT(SIGSTOP) | BIT(SIGTSTP) | BIT(SIGTTIN) | BIT(SIGTTOU);
+	FILE *status = open_proc(thread, "status");
+	uint64_t pending = 0, held_off = 0, caught = 0;
+	char line[256];
+
+	/* It is in another PID namespace, or hidden from us. All we know is that it got a signal.
+	 */
+	if (!status)
+		return CALLER_ASKED_TO_END;
+	while (fgets(line, sizeof(line), status)) {
+		uint64_t signals = strtoull(line + strcspn(line, "\t"), NULL, 16);
+
+		if (!strncmp(line, "SigPnd:", 7) || !strncmp(line, "ShdPnd:", 7))
+			pending |= signals;
+		else if (!strncmp(line, "SigBlk:", 7) || !strncmp(line, "SigIgn:", 7))
+			held_off |= signals;
+		else if (!strncmp(line, "SigCgt:", 7))
+			caught = signals;
+	}
+	fclose(status);
+	pending &= ~held_off;
+	if (pending & ~caught & ~harmless)
+		return CALLER_DYING;
+	return pending & asks_to_end ? CALLER_ASKED_TO_END : CALLER_UNDISTURBED;
+}
+
+bool caller_maps(pid_t thread, uint64_t ino)
+{
+	FILE *maps = open_proc(thread, "maps");
+	char wanted[24], found[24], buffer[4096];
+	bool has = !maps;
+
+	snprintf(wanted, sizeof(wanted), "%llu", (unsigned long long)ino);
+	/* Its lines have plain names in them, so keep stdio's buffer where it gets wiped. */
+	if (maps)
+		setvbuf(maps, buffer, _IOFBF, sizeof(buffer));
+	while (!has && fscanf(maps, "%*s %*s %*s %*s %23s%*[^\n]", found) == 1)
+		has = !strcmp(found, wanted);
+	if (maps)
+		fclose(maps);
+	return has;
+}
+
+bool caller_stop(pid_t thread)
+{
+	size_t i = 0;
+
+	/* To the thread itself, so that it has a signal pending when its request fails. */
+	if (thread <= 1 || syscall(SYS_tkill, thread, SIGSTOP))
+		return false;
+	pthread_mutex_lock(&lock);
+	while (i < stopped_count && stopped[i] != thread)
+		i++;
+	if (i == stopped_count) {
+		stopped = must(reallocarray(stopped, ++stopped_count, sizeof(*stopped)));
+		stopped[i] = thread;
+	}
+	pthread_mutex_unlock(&lock);
+	return true;
+}
+
+void caller_continue_all(void)
+{
+	pthread_mutex_lock(&lock);
+	while (stopped_count)
+		kill(stopped[--stopped_count], SIGCONT);
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,157 @@
+#include "ziafs/tree/watch.h"
+
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/secret.h"
+#include "base/thread.h"
+#include "ziafs/cache/kernel.h"
+#include "ziafs/store/keyfile.h"
+#include "ziafs/store/lower.h"
+#include "ziafs/tree/entry.h"
+#include "ziafs/tree/notices.h"
+#include "ziafs/tree/stamp.h"
+
+enum {
+	RETRY_US = 50000,
+};
+
+/* A name that the kernel may have cached, and the node that it led to. */
+struct suspect {
+	struct suspect *next;
+	struct node *node;
+	char stored[];
+};
+
+static bool (*keys_are_here)(void);
+
+static struct suspect *list_suspects(const struct notice *notice)
+{
+	struct suspect *suspects = NULL;
+	struct link *link;
+
+	table_lock();
+	DL_FOREACH2(notice->node->folder->children, link, next_sibling) {
+		size_t length = strlen(link->stored);
+		struct noticed_name *name;
+		struct suspect *suspect;
+
+		HASH_FIND(hh, notice->names, link->stored, length, name);
+		if (!name && !notice->everything)
+			continue;
+		suspect = must(malloc(sizeof(*suspect) + length + 1));
+		suspect->node = link->node;
+		suspect->node->refs++;
+		memcpy(suspect->stored, link->stored, length + 1);
+		LL_PREPEND(suspects, suspect);
+	}
+	table_unlock();
+	return suspects;
+}
+
+static int drop_name(const struct visit *visit, const struct suspect *suspect)
+{
+	struct name plain;
+	int err = directory_plain_name(&visit->scan->directory, tree_store, visit->fd,
+				       suspect->stored, &plain);
+
+	if (!err)
+		kernel_drop_name(node_id(visit->node), plain.text);
+	return err;
+}
+
+/* Returns 1 if the name leads where it did, 0 if not, or an error. */
+static int check(const struct visit *visit, const struct suspect *suspect)
+{
+	struct node *node = suspect->node;
+	struct stat st;
+	uint32_t birth;
+	bool is_same, is_foreign;
+	int err;
+
+	tree_lock(false);
+	is_same = !lower_stat(visit->fd, suspect->stored, &st, &birth) && node_is(node, &st, birth);
+	is_foreign = !is_same && node_has_link(node, visit->node, suspect->stored);
+	tree_unlock();
+	if (!is_same)
+		return is_foreign ? drop_name(visit, suspect) : 0;
+	if (stamp_of_inode(&st) == node->change_stamp &&
+	    (!S_ISREG(node->type) || stamp_of_contents(&st) == node->content_stamp))
+		return 1;
+	err = entry_describe(node, &st);
+	kernel_drop_attributes(node_id(node));
+	return err ? err : 1;
+}
+
+/* Returns how many of the noticed names are known, and lead where they did. */
+static size_t check_all(const struct visit *visit, const struct notice *notice)
+{
+	struct suspect *suspects = list_suspects(notice), *suspect, *later;
+	size_t unchanged = 0;
+
+	LL_FOREACH_SAFE(suspects, suspect, later) {
+		int result;
+
+		while ((result = check(visit, suspect)) == -ENOKEY || result == -EINPROGRESS) {
+			do
+				usleep(RETRY_US);
+			while (!keys_are_here());
+		}
+		unchanged += result > 0;
+		node_unref(suspect->node);
+		free(suspect);
+	}
+	return unchanged;
+}
+
+static bool outdates_scan(const struct visit *visit, const struct notice *notice)
+{
+	for (const struct noticed_name *name = notice->names; name; name = name->hh.next)
+		if (name_shape(name->stored) == NAME_SUFFIXED ||
+		    !strncmp(name->stored, KEYFILE_PREFIX, strlen(KEYFILE_PREFIX)))
+			return true;
+	return notice->everything || !visit->scan->directory.key_count;
+}
+
+static void act_on(const struct notice *notice)
+{
+	struct visit visit;
+	bool is_outdated, is_explained;
+
+	if (!notice->node->lookups && node_id(notice->node) != NODE_ROOT_ID)
+		return;
+	if (folder_enter(&visit, notice->node))
+		return;
+	/* A new key can take a name from the entry that had it. */
+	is_outdated = outdates_scan(&visit, notice);
+	is_explained = check_all(&visit, notice) == HASH_COUNT(notice->names) && notice->names;
+	if (is_outdated) {
+		table_lock();
+		folder_drop_scan(notice->node->folder);
+		table_unlock();
+	}
+	if (is_outdated || !is_explained)
+		kernel_drop_listing(node_id(notice->node));
+	folder_leave(&visit);
+}
+
+static void *follow_changes(void *unused)
+{
+	for (;;) {
+		struct notice *notices = notices_collect(keys_are_here);
+
+		for (const struct notice *notice = notices; notice; notice = notice->hh.next)
+			act_on(notice);
+		notices_free(notices);
+		if (cipher_is_awake())
+			cipher_rest();
+		secret_wipe_traces();
+	}
+	return NULL;
+}
+
+int watch_start(bool (*is_unlocked)(void))
+{
+	keys_are_here = is_unlocked;
+	return thread_start(follow_changes, NULL, "watch");
+}
