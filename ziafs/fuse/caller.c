@@ -1,5 +1,6 @@
 #include "ziafs/fuse/caller.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -53,7 +54,22 @@ enum caller_signal caller_signal(pid_t thread)
 	return pending & asks_to_end ? CALLER_ASKED_TO_END : CALLER_UNDISTURBED;
 }
 
-bool caller_maps(pid_t thread, uint64_t ino)
+/* Yama may hide this from us. */
+static bool is_known_to_be_in_read(pid_t thread)
+{
+	FILE *file = open_proc(thread, "syscall");
+	char line[32] = "";
+	long number;
+
+	if (!file)
+		return false;
+	number = fgets(line, sizeof(line), file) && isdigit(*line) ? strtol(line, NULL, 10) : -1;
+	fclose(file);
+	return number == SYS_read || number == SYS_pread64 || number == SYS_readv ||
+	       number == SYS_preadv || number == SYS_preadv2;
+}
+
+static bool has_mapped(pid_t thread, uint64_t ino)
 {
 	FILE *maps = open_proc(thread, "maps");
 	char wanted[24], found[24], buffer[4096];
@@ -68,6 +84,11 @@ bool caller_maps(pid_t thread, uint64_t ino)
 	if (maps)
 		fclose(maps);
 	return has;
+}
+
+bool caller_may_be_faulting(pid_t thread, uint64_t ino)
+{
+	return !is_known_to_be_in_read(thread) && has_mapped(thread, ino);
 }
 
 bool caller_stop(pid_t thread)

@@ -13,8 +13,8 @@ enum caller_signal {
 
 enum caller_signal caller_signal(pid_t thread);
 
-/* Whether it may have a file with that inode number mapped. */
-bool caller_maps(pid_t thread, uint64_t ino);
+/* Whether its READ of that inode may be for a page fault. */
+bool caller_may_be_faulting(pid_t thread, uint64_t ino);
 
 /* Sends it SIGSTOP, until caller_continue_all(). Returns false if that is not allowed. */
 bool caller_stop(pid_t thread);

@@ -162,13 +162,13 @@ static int refusal(const struct waiter *waiter)
 	if (policy == GATE_POLICY_FAIL && !gate_is_open())
 		return -ENOKEY;
 	if (policy == GATE_POLICY_NONBLOCK && waiter->summary.is_nonblocking && !gate_is_open() &&
-	    !(is_read && caller_maps(thread, node_by_id(header->nodeid)->ino)))
+	    !(is_read && caller_may_be_faulting(thread, node_by_id(header->nodeid)->ino)))
 		return -EAGAIN;
 	if (!waiter->is_interrupted)
 		return 0;
 	signal = caller_signal(thread);
 	if (signal == CALLER_ASKED_TO_END && is_read)
-		return caller_maps(thread, node_by_id(header->nodeid)->ino) ? 0 : -EINTR;
+		return caller_may_be_faulting(thread, node_by_id(header->nodeid)->ino) ? 0 : -EINTR;
 	return signal == CALLER_UNDISTURBED ? 0 : -EINTR;
 }
 

@@ -3,6 +3,7 @@
 #include "ziafs/fuse/ops.h"
 #include "ziafs/fuse/request.h"
 #include "ziafs/tree/file.h"
+#include "ziafs/tree/unwritten.h"
 
 _Static_assert((int)REQUEST_DATA_MAX <= (int)CONTENT_IO_MAX, "a request is one read or write");
 
@@ -70,8 +71,12 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
 		err = content_write(content, (const uint8_t *)data, size, (uint64_t)offset);
 		file_unlock(node);
 	}
-	/* Securing waits for a mapping's dirty pages, so they cannot wait for anything. */
-	if (err == -ENOKEY && info->writepage) {
+	/*
+	 * Securing waits for a mapping's dirty pages, so they cannot wait for a key. And no program
+	 * would hear that the disk refused them.
+	 */
+	if (info->writepage &&
+	    (err == -ENOKEY || ((err == -ENOSPC || err == -EDQUOT) && unwritten_has_room()))) {
 		file_rescue(node, (const uint8_t *)data, size, (uint64_t)offset, acknowledge,
 			    &receipt);
 		if (gate_is_open())

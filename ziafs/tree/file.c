@@ -392,11 +392,23 @@ static bool is_rescued(const struct node *node)
 	return file_is_open(node) && node->file->is_rescued;
 }
 
+static bool is_deleted_and_closed(const struct node *node)
+{
+	bool is;
+
+	table_lock();
+	is = !node->links && node->file->users == 1;
+	table_unlock();
+	return is;
+}
+
 void file_write_rescued(void)
 {
 	struct node *node;
 
 	for (size_t cursor = 0; rescued_count && (node = node_next(&cursor, is_rescued));) {
+		if (is_deleted_and_closed(node))
+			unwritten_discard(&node->file->unwritten);
 		if (!write_unwritten(node)) {
 			node->file->is_rescued = false;
 			rescued_count--;

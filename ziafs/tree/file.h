@@ -34,8 +34,8 @@ MUST_CHECK int file_sync(struct node *node, bool data_only);
 MUST_CHECK ssize_t file_read(struct node *node, uint8_t *out, size_t size, uint64_t offset);
 
 /*
- * Takes a dirty page during a departure. It calls acknowledge() before it waits for the disk, and
- * keeps what it cannot write.
+ * Takes dirty pages that must not be refused. It calls acknowledge() before it waits for the disk,
+ * and keeps what it cannot write.
  */
 void file_rescue(struct node *node, const uint8_t *data, size_t size, uint64_t offset,
 		 void (*acknowledge)(void *arg), void *arg);

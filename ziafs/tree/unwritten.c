@@ -10,6 +10,7 @@
 
 enum {
 	PIECE_BYTES = 4096,
+	PIECES_MAX = (128 << 20) / PIECE_BYTES,
 };
 
 struct unwritten {
@@ -21,6 +22,12 @@ struct unwritten {
 
 /* Not the file's lock, since a thread that is stuck may have that. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic size_t piece_count;
+
+bool unwritten_has_room(void)
+{
+	return piece_count < PIECES_MAX;
+}
 
 void unwritten_add(struct unwritten **list, const struct store *store, const uint8_t *data,
 		   size_t size, uint64_t offset, bool is_oldest)
@@ -28,6 +35,7 @@ void unwritten_add(struct unwritten **list, const struct store *store, const uin
 	for (size_t done = 0; done < size; done += PIECE_BYTES) {
 		struct unwritten *piece = must(malloc(sizeof(*piece)));
 
+		piece_count++;
 		piece->offset = offset + done;
 		piece->size = MIN(size - done, (size_t)PIECE_BYTES);
 		if (crypto_box_seal(piece->box, data + done, piece->size,
@@ -90,6 +98,7 @@ static void remove_piece(struct unwritten **list, struct unwritten *piece)
 	DL_DELETE(*list, piece);
 	pthread_mutex_unlock(&lock);
 	free(piece);
+	piece_count--;
 }
 
 int unwritten_flush(struct unwritten **list, const struct store *store, struct content *content)

@@ -1,5 +1,5 @@
 /*
- * Dirty pages that a departure could not write, because the disk was full or stuck. They stay here,
+ * Dirty pages that could not be written, because the disk was full or stuck. They stay here,
  * encrypted to the waiting key, in the order in which they are to be written.
  */
 #pragma once
@@ -8,6 +8,9 @@
 #include "ziafs/store/store.h"
 
 struct unwritten;
+
+/* Whether all files together have so little that more may be added by choice. */
+bool unwritten_has_room(void);
 
 /* is_oldest puts it first. */
 void unwritten_add(struct unwritten **list, const struct store *store, const uint8_t *data,
