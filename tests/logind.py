@@ -16,8 +16,8 @@ MANAGER = f"{NAME}.Manager"
 class Logind:
     def __init__(self, device):
         self.address = f"unix:path={device.home}/bus"
-        Daemon(device, "dbus-daemon", "--session", "--nofork", f"--address={self.address}")
-        wait_until((device.home / "bus").exists, "the bus")
+        options = ("--session", "--nofork", "--print-address", f"--address={self.address}")
+        device.spawn("dbus-daemon", *options, stderr=None).stdout.readline()
         device.env["DBUS_SYSTEM_BUS_ADDRESS"] = self.address
         Daemon(device, sys.executable, "-m", "dbusmock", "--system", "--template", "logind")
         self.bus = dbus.bus.BusConnection(self.address)

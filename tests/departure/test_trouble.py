@@ -46,11 +46,11 @@ def test_full_disk(laptop, token):
 
     assert_keys_go_in_time(token, mount)
     mount.wait_for("locked", timeout=LOCKED_S)
-    caller.start_waiting("m[:] == b'unsaved!' * (len(m) // 8)")
+    caller.start_waiting("m[:].count(b'unsaved!')")
     (disk / "filler").unlink()
-    os.sync()
+    laptop.run("sync", "--file-system", disk)
     token.thaw()
-    assert caller.result() is True
+    assert caller.result() == MIB // 8
     caller.process.communicate()
     mount.remount()
     assert (mount.path / "file").read_bytes() == b"unsaved!" * (MIB // 8)
@@ -95,8 +95,10 @@ def test_killed_server(laptop, mount, data, state):
     if state == "unlocked":
         caller.start(read)
     assert caller.result() in ("ENOTCONN", "ECONNABORTED", "EIO")
+    # The dead mount stays, or programs would write plaintext into the directory below it.
+    with pytest.raises(OSError, match="not connected"):
+        (mount.path / "new").write_text("plain")
 
-    assert not kernel.mount_at(mount.path)
     laptop.zia("unlock")
     mount.mount()
     assert (mount.path / "file").read_bytes() == data

@@ -10,7 +10,8 @@ from rig import kernel
 from tests.departure.caller import Caller
 
 AT_ONCE_S = 2
-HOLD = "fd = os.open('file', os.O_RDWR); m = mmap.mmap(fd, 0)"
+OPEN = "fd = os.open('file', os.O_RDWR)"
+HOLD = OPEN + "; m = mmap.mmap(fd, 0)"
 FAULT = "m[:100]"
 SYSTEM_CALLS = {
     "read": "os.pread(fd, 100, 0)",
@@ -30,7 +31,7 @@ def assert_untouched(mount, data):
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_a_fatal_signal_ends_the_wait(mount, data, call):
-    setup = f"{HOLD}; signal.signal(signal.SIGINT, signal.SIG_DFL)"
+    setup = f"{HOLD}; _ = signal.signal(signal.SIGINT, signal.SIG_DFL)"
     callers = {number: Caller(mount, setup) for number in (signal.SIGINT, signal.SIGKILL)}
     with mount.locked():
         for number, caller in callers.items():
@@ -40,9 +41,13 @@ def test_a_fatal_signal_ends_the_wait(mount, data, call):
     assert_untouched(mount, data)
 
 
-@pytest.mark.parametrize("call", SYSTEM_CALLS.values(), ids=SYSTEM_CALLS)
-def test_a_handled_ctrl_c_gives_eintr(mount, data, call):
-    caller = Caller(mount, f"{HOLD}; _ = signal.signal(signal.SIGINT, {RAISE_EINTR})")
+@pytest.mark.parametrize(
+    ("setup", "call"),
+    [*((OPEN, call) for call in SYSTEM_CALLS.values()), (HOLD, SYSTEM_CALLS["read"])],
+    ids=[*SYSTEM_CALLS, "read of a file that is also mapped"],
+)
+def test_a_handled_ctrl_c_gives_eintr(mount, data, setup, call):
+    caller = Caller(mount, f"{setup}; _ = signal.signal(signal.SIGINT, {RAISE_EINTR})")
     with mount.locked():
         caller.start_waiting(call)
         caller.process.send_signal(signal.SIGINT)
@@ -69,6 +74,7 @@ def test_other_handled_signals_leave_it_waiting(mount, data, call, number):
             caller.assert_waiting()
     assert caller.result() == data[:100]
     assert caller.call("seen")
+    caller.process.communicate()
 
 
 @pytest.mark.parametrize("call", [SYSTEM_CALLS["stat"], FAULT])
