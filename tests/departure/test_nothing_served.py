@@ -33,7 +33,7 @@ CALLS = {
     "listing of the top": ("pass", "os.listdir('.')"),
     "listing by descriptor": (
         OPEN_DIRECTORY + "; buffer = ctypes.create_string_buffer(4096)",
-        "os.lseek(fd, 0, 0); ctypes.CDLL(None).getdents64(fd, buffer, 4096)",
+        "os.lseek(fd, 0, 0); ctypes.CDLL(None).getdents64(fd, buffer, 4096) > 0",
     ),
     "name below a descriptor": (OPEN_DIRECTORY, "os.stat('file', dir_fd=fd).st_size"),
     "link target": ("pass", "os.readlink('dir/link')"),
