@@ -8,8 +8,23 @@
 #include "proto/state_file.h"
 
 enum {
-	FILE_BYTES = STATE_FILE_FRAME_BYTES + BINDINGS_MAX * PEER_BYTES_MAX,
+	BINDING_BYTES_MAX = PEER_BYTES_MAX + 2 * sizeof(uint64_t),
+	FILE_BYTES = STATE_FILE_FRAME_BYTES + BINDINGS_MAX * BINDING_BYTES_MAX,
 };
+
+static void read_binding(struct reader *file, struct binding *binding)
+{
+	peer_read(file, &binding->laptop);
+	binding->expires_s = reader_u64(file);
+	binding->last_seen_s = reader_u64(file);
+}
+
+static void write_binding(struct writer *file, const struct binding *binding)
+{
+	peer_write(file, &binding->laptop);
+	writer_u64(file, binding->expires_s);
+	writer_u64(file, binding->last_seen_s);
+}
 
 int bindings_parse(struct bindings *bindings, const void *bytes, size_t size)
 {
@@ -17,7 +32,7 @@ int bindings_parse(struct bindings *bindings, const void *bytes, size_t size)
 
 	memset(bindings, 0, sizeof(*bindings));
 	for (int slot = 0; slot < BINDINGS_MAX && file.left; slot++)
-		peer_read(&file, &bindings->laptops[slot]);
+		read_binding(&file, &bindings->slots[slot]);
 	return reader_finish(&file);
 }
 
@@ -39,7 +54,7 @@ static int save(const struct bindings *bindings, int state_fd)
 
 	for (int slot = 0; slot < BINDINGS_MAX; slot++)
 		if (bindings_has(bindings, slot))
-			peer_write(&file, &bindings->laptops[slot]);
+			write_binding(&file, &bindings->slots[slot]);
 	state_file_end(&file);
 	err = file_save(state_fd, BINDINGS_FILE, bytes, file.size);
 	secret_free(bytes);
@@ -48,13 +63,13 @@ static int save(const struct bindings *bindings, int state_fd)
 
 static int replace(struct bindings *bindings, int state_fd, int slot, const struct peer *laptop)
 {
-	struct peer before = bindings->laptops[slot];
+	struct binding before = bindings->slots[slot];
 	int err;
 
-	bindings->laptops[slot] = *laptop;
+	bindings->slots[slot] = (struct binding){ .laptop = *laptop };
 	err = save(bindings, state_fd);
 	if (err)
-		bindings->laptops[slot] = before;
+		bindings->slots[slot] = before;
 	sodium_memzero(&before, sizeof(before));
 	return err ? err : slot;
 }
@@ -62,7 +77,8 @@ static int replace(struct bindings *bindings, int state_fd, int slot, const stru
 static int find_name(const struct bindings *bindings, const char *name)
 {
 	for (int slot = 0; slot < BINDINGS_MAX; slot++)
-		if (bindings_has(bindings, slot) && !strcasecmp(bindings->laptops[slot].name, name))
+		if (bindings_has(bindings, slot) &&
+		    !strcasecmp(bindings->slots[slot].laptop.name, name))
 			return slot;
 	return -ESRCH;
 }
@@ -74,7 +90,7 @@ static int find_slot(const struct bindings *bindings, const struct peer *laptop)
 	for (int slot = BINDINGS_MAX - 1; slot >= 0; slot--) {
 		if (!bindings_has(bindings, slot))
 			free_slot = slot;
-		else if (peer_is_same_device(&bindings->laptops[slot], laptop))
+		else if (peer_is_same_device(&bindings->slots[slot].laptop, laptop))
 			return slot;
 	}
 	return free_slot;

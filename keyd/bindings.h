@@ -10,14 +10,20 @@ enum {
 	BINDINGS_MAX = 16,
 };
 
+struct binding {
+	struct peer laptop;
+	/* Reserved: zero in a new binding, and otherwise kept as they were read. */
+	uint64_t expires_s, last_seen_s;
+};
+
 /* A laptop keeps its slot for as long as it is bound. A free slot has no name. */
 struct bindings {
-	struct peer laptops[BINDINGS_MAX];
+	struct binding slots[BINDINGS_MAX];
 };
 
 static inline bool bindings_has(const struct bindings *bindings, int slot)
 {
-	return bindings->laptops[slot].name[0] != '\0';
+	return bindings->slots[slot].laptop.name[0] != '\0';
 }
 
 /* No file means no laptops. Both return -EBADMSG for a damaged one. */

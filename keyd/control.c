@@ -39,7 +39,8 @@ static void write_status(const struct token *token, const char *listening_at, st
 			   (unsigned)((token->window.closes_ms - now_ms) / 1000));
 	for (int slot = 0; slot < BINDINGS_MAX; slot++)
 		if (bindings_has(&token->bindings, slot))
-			write_laptop(reply, &token->bindings.laptops[slot], &token->visits[slot]);
+			write_laptop(reply, &token->bindings.slots[slot].laptop,
+				     &token->visits[slot]);
 }
 
 static int open_pairing(struct token *token, struct writer *reply, uint64_t now_ms)

@@ -103,7 +103,7 @@ static bool is_new_knock(struct token *token, const uint8_t nonce[NONCE_BYTES])
 static void receive_knock(struct token *token, int slot, const struct datagram *in,
 			  struct datagram *out, uint64_t now_ms)
 {
-	const struct peer *laptop = &token->bindings.laptops[slot];
+	const struct peer *laptop = &token->bindings.slots[slot].laptop;
 	struct visit *visit = &token->visits[slot];
 	struct knock_answer answer = { .reason = token->unlocked ? REASON_NONE : REASON_LOCKED };
 
@@ -138,8 +138,9 @@ static void receive_proof(struct token *token, int slot, const struct datagram *
 	crypto_generichash(hash, sizeof(hash), in->bytes, in->size, NULL, 0);
 	if (visit->next.open && memcmp(hash, visit->proof_hash, sizeof(hash)) == 0) {
 		*out = visit->accept;
-	} else if (visit->offered && !handshake_read_proof(&handshake, &visit->offer,
-							   &token->bindings.laptops[slot], in)) {
+	} else if (visit->offered &&
+		   !handshake_read_proof(&handshake, &visit->offer,
+					 &token->bindings.slots[slot].laptop, in)) {
 		withdraw_offer(visit);
 		list_audiences(&audiences, &token->vault);
 		handshake_accept(&handshake, &token->vault.identity, &audiences, &visit->next, out);

@@ -17,7 +17,7 @@ static void parse(const uint8_t *bytes, size_t size)
 		FUZZ_CHECK(vault_open(&vault, &locked, &key) == -EKEYREJECTED);
 	if (!bindings_parse(&bindings, bytes, size))
 		for (int slot = 0; slot < BINDINGS_MAX && bindings_has(&bindings, slot); slot++)
-			FUZZ_CHECK(peer_name_is_valid(bindings.laptops[slot].name));
+			FUZZ_CHECK(peer_name_is_valid(bindings.slots[slot].laptop.name));
 	if (!pairings_parse(&pairings, bytes, size))
 		for (size_t i = 0; i < pairings.count; i++)
 			FUZZ_CHECK(strlen(pairings.tokens[i].address) < ADDRESS_TEXT_BYTES);

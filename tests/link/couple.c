@@ -16,7 +16,7 @@ void couple_init(struct couple *couple, void (*send)(void *context, const struct
 	memcpy(token->name, peer.name, sizeof(token->name));
 
 	memcpy(peer.public_key, couple->laptop.public_key, IDENTITY_BYTES);
-	token->bindings.laptops[0] = peer;
+	token->bindings.slots[0].laptop = peer;
 	memcpy(peer.public_key, token->vault.identity.public_key, IDENTITY_BYTES);
 	link_init(&couple->link, &couple->laptop, &peer);
 }

@@ -5,6 +5,7 @@ import pty
 import re
 import signal
 import socket
+import struct
 import subprocess
 import termios
 
@@ -225,6 +226,18 @@ def test_unbind_works_on_a_stopped_token(token):
     token.keyd.stop()
     token.run("keyd", "unbind", "Stolen")
     assert [laptop.name for laptop in state.read_bindings(token.home)] == ["kept"]
+
+
+def test_the_times_of_a_binding_start_unset_and_are_kept(token):
+    Reference(token).pair(name="old")
+    token.keyd.stop()
+    path = token.home / "state/token.bindings"
+    data = path.read_bytes()[:-32] + struct.pack("<QQ", 1 << 40, 7)
+    path.write_bytes(data + state.checksum(data))
+    token.start()
+    Reference(token).pair(name="new")
+    times = {laptop.name: rest for laptop, *rest in state.read_timed_bindings(token.home)}
+    assert times == {"old": [1 << 40, 7], "new": [0, 0]}
 
 
 def test_an_unbind_that_cannot_be_saved_says_so(token):

@@ -245,7 +245,8 @@ def test_pairing_refuses_a_neutral_share_and_a_hostile_name(token):
 
 
 def test_a_full_token_says_so(token):
-    laptops = [Reference(token).pair() for _ in range(16)]
+    laptops = [Reference(token).pair(name=f"{n:032}") for n in range(16)]
+    token.restart()
     extra = Reference(token)
     refusal = extra.ask(extra.request_pairing(token.pairing_code()))
     assert (refusal[1], refusal[-1]) == (wire.REFUSAL, wire.CANNOT_BIND)

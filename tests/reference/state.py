@@ -40,11 +40,16 @@ def read_vault(home, pin):
     return signer, [(plain.take(16), plain.number(4), plain.take(32)) for _ in range(count)]
 
 
-def read_bindings(home):
-    file, laptops = contents(home / "state/token.bindings", "zia bindings 1"), []
+def read_timed_bindings(home):
+    """Returns each (laptop, expires, last seen)."""
+    file, bindings = contents(home / "state/token.bindings", "zia bindings 1"), []
     while file.rest:
-        laptops.append(read_peer(file))
-    return laptops
+        bindings.append((read_peer(file), file.number(8), file.number(8)))
+    return bindings
+
+
+def read_bindings(home):
+    return [laptop for laptop, _, _ in read_timed_bindings(home)]
 
 
 def read_pairings(home):
