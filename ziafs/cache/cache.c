@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "base/thread.h"
+#include "ziafs/cache/kernel.h"
 #include "ziafs/cache/scrub.h"
 #include "ziafs/cache/transfer.h"
 
@@ -105,6 +106,29 @@ static void note_plain(struct cached_file *file, uint64_t offset, uint64_t size)
 	}
 	if (scrub_is_over_limit())
 		pthread_cond_signal(&ledger.has_work);
+}
+
+bool cache_begin_push(uint64_t node_id)
+{
+	struct cached_file *file = hold_file(node_id);
+	bool may = file->opens == 1 && !file->chunks;
+
+	file->transfers += may;
+	release_file(file);
+	return may;
+}
+
+void cache_end_push(uint64_t node_id, void *data, size_t size)
+{
+	struct cached_file *file;
+
+	if (size && kernel_store_pages(node_id, 0, data, size))
+		kernel_drop_pages(node_id, 0, size);
+	file = hold_file(node_id);
+	note_plain(file, 0, size);
+	file->transfers--;
+	ledger_tell_waiters(file);
+	release_file(file);
 }
 
 static bool touches(const struct chunk *chunk, uint64_t offset, uint64_t size)

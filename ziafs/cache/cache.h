@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include <stddef.h>
 
 #include "base/util.h"
 #include "proto/keys.h"
@@ -18,6 +18,13 @@ MUST_CHECK int cache_init(const struct id *key, uint64_t limit_bytes, void (*on_
 
 /* A file cannot be opened while any of its pages is ciphertext. This hurries those along. */
 MUST_CHECK int cache_open(uint64_t node_id);
+
+/*
+ * Puts a small file's contents in the kernel's cache before its only opening is answered, which
+ * saves a READ. If begin says yes, other openings wait until end, which takes a size of 0 for none.
+ */
+bool cache_begin_push(uint64_t node_id);
+void cache_end_push(uint64_t node_id, void *data, size_t size);
 
 /* Returns whether that was the file's last opening. */
 bool cache_close(uint64_t node_id);

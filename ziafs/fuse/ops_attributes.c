@@ -30,14 +30,15 @@ static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *in
 static int set_size(struct node *node, uint64_t size)
 {
 	struct content *content;
+	uint64_t old_size;
 	/* Afterwards the kernel frees all of the file's pages, not only those past the end. */
 	int err = cache_scrub(node_id(node), 0, CACHE_WHOLE_FILE);
 
 	if (!err)
-		err = file_open(node, ACCESS_WRITE);
+		err = file_open(node, ACCESS_WRITE, &old_size);
 	/* The size that the kernel was told does not matter here. */
 	if (err == -ESTALE)
-		err = file_open(node, ACCESS_WRITE);
+		err = file_open(node, ACCESS_WRITE, &old_size);
 	if (err)
 		return err;
 	err = file_lock(node, size ? FILE_TO_CHANGE : FILE_TO_EMPTY, &content);

@@ -7,16 +7,36 @@
 
 _Static_assert((int)REQUEST_DATA_MAX <= (int)CONTENT_IO_MAX, "a request is one read or write");
 
+enum {
+	PUSH_MAX = 64 << 10,
+};
+
+/* Whoever opens a small file to read it is about to read it all. */
+static void push_contents(struct node *node, uint64_t size)
+{
+	ssize_t got;
+
+	if (!size || size > PUSH_MAX || !cache_begin_push(node_id(node)))
+		return;
+	got = file_read(node, desk->out, size, 0);
+	cache_end_push(node_id(node), desk->out, got == (ssize_t)size ? size : 0);
+}
+
 static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
+	bool only_reads = (info->flags & O_ACCMODE) == O_RDONLY;
 	struct node *node = node_by_id(ino);
-	int err =
-		file_open(node, (info->flags & O_ACCMODE) == O_RDONLY ? ACCESS_READ : ACCESS_WRITE);
+	uint64_t size;
+	int err = file_open(node, only_reads ? ACCESS_READ : ACCESS_WRITE, &size);
 
-	info->keep_cache = info->noflush = true;
-	if (err)
+	if (err) {
 		ops_reply(req, ino, err);
-	else if (fuse_reply_open(req, info))
+		return;
+	}
+	if (only_reads && !(info->flags & O_DIRECT))
+		push_contents(node, size);
+	info->keep_cache = info->noflush = true;
+	if (fuse_reply_open(req, info))
 		file_close(node);
 }
 

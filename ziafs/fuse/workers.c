@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -15,6 +16,7 @@ enum {
 	/* A busy caller's next request comes sooner than a sleeping thread could be woken for it.
 	 */
 	SPIN_US = 60,
+	SPIN_BACKOFF_MAX = 64,
 	TAKEOVER_MS = 2,
 	REST_MS = 200,
 	HEAVY_BYTES = 64 << 10,
@@ -43,7 +45,7 @@ static _Thread_local bool is_dirty;
 /* Only the reader uses these. */
 static uint64_t serial = TURN_VACANT;
 static uint32_t last_heavy_caller;
-static bool should_spin;
+static unsigned spin_backoff, spins_to_skip;
 
 static void wipe(void)
 {
@@ -93,26 +95,48 @@ static void wait_for_request(void)
 		eventfd_read(nudge_fd, &nudges);
 }
 
-/* Returns false once the file system is unmounted. */
+/* Returns 0, -EAGAIN, or another error once the file system is unmounted. */
+static int try_to_receive(void)
+{
+	if (!is_dirty)
+		dirty_count++;
+	if (read(fuse_fd, desk->in.bytes, sizeof(desk->in.bytes)) > 0) {
+		is_dirty = true;
+		return 0;
+	}
+	if (!is_dirty)
+		dirty_count--;
+	return errno == EINTR || errno == ENOENT ? -EAGAIN : -errno;
+}
+
+/* A spin that fails was wasted, and may have kept the caller off this very CPU: spin less often. */
+static int spin(void)
+{
+	uint64_t until_us = clock_us() + SPIN_US;
+	int err;
+
+	do
+		err = try_to_receive();
+	while (err == -EAGAIN && clock_us() < until_us);
+	spin_backoff =
+		err ? MIN(2 * spin_backoff + 1, (unsigned)SPIN_BACKOFF_MAX) : spin_backoff / 2;
+	spins_to_skip = err ? spin_backoff / 2 : 0;
+	return err;
+}
+
 static bool receive(void)
 {
-	uint64_t since_us = clock_us();
+	int err = try_to_receive();
 
-	for (;;) {
-		if (!is_dirty)
-			dirty_count++;
-		if (read(fuse_fd, desk->in.bytes, sizeof(desk->in.bytes)) > 0)
-			break;
-		if (!is_dirty)
-			dirty_count--;
-		if (errno != EAGAIN && errno != EINTR && errno != ENOENT)
-			return false;
-		if (!should_spin || clock_us() - since_us > SPIN_US)
-			wait_for_request();
+	if (err == -EAGAIN && spins_to_skip)
+		spins_to_skip--;
+	else if (err == -EAGAIN)
+		err = spin();
+	while (err == -EAGAIN) {
+		wait_for_request();
+		err = try_to_receive();
 	}
-	is_dirty = true;
-	should_spin = clock_us() - since_us < 4 * (uint64_t)SPIN_US;
-	return true;
+	return !err;
 }
 
 /* Whether others should not have to wait for the request on the desk. */

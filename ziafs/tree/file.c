@@ -175,17 +175,16 @@ static int examine(struct node *node, struct file *file, int fd, uint64_t shown_
 	return result == -EBADMSG || result == -EKEYREJECTED ? 0 : result;
 }
 
-int file_open(struct node *node, enum access access)
+int file_open(struct node *node, enum access access, uint64_t *size)
 {
 	struct stat stored;
-	uint64_t size;
 	int fd = descriptor_hold_and_stat(node, access, &stored), result;
 
 	if (fd < 0)
 		return fd;
-	result = refresh(node, &stored, &size);
+	result = refresh(node, &stored, size);
 	if (!result) {
-		result = examine(node, get(node, true), fd, size);
+		result = examine(node, get(node, true), fd, *size);
 		if (!result)
 			result = cache_open(node_id(node));
 		if (!result)

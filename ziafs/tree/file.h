@@ -11,7 +11,7 @@ void file_new_visit(void);
  * Gives -ESTALE, on which the kernel looks the name up again and retries, if it was not told the
  * size that the file has now.
  */
-MUST_CHECK int file_open(struct node *node, enum access access);
+MUST_CHECK int file_open(struct node *node, enum access access, uint64_t *size);
 
 /* For a file just made. It takes the descriptor over. */
 MUST_CHECK int file_open_new(struct node *node, int fd);
