@@ -288,3 +288,17 @@ void epoch_settle(const char *store_path)
 	pthread_mutex_unlock(&self.lock);
 	close(fd);
 }
+
+int epoch_strike_off(void)
+{
+	int err = or_errno(syncfs(self.store_fd));
+
+	pthread_mutex_lock(&self.lock);
+	self.closed = true;
+	if (!err && (self.live_count || self.unclean_count)) {
+		self.live_count = self.unclean_count = 0;
+		err = save_list(0, true);
+	}
+	pthread_mutex_unlock(&self.lock);
+	return err;
+}

@@ -27,3 +27,9 @@ bool epoch_close(void);
  * disk can be unmounted meanwhile.
  */
 void epoch_settle(const char *store_path);
+
+/*
+ * Syncs, and strikes off all of this laptop's epochs. The caller has claimed the store, has stored
+ * every torn end, and writes no more.
+ */
+MUST_CHECK int epoch_strike_off(void);

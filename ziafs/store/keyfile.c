@@ -111,3 +111,11 @@ int keyfile_load(const struct store *store, int dir_fd, const struct id *id,
 		return -EBADMSG;
 	return 0;
 }
+
+struct keyfile_name batch_file_name(const struct id *member)
+{
+	struct keyfile_name name;
+
+	memcpy(name.text, batch_name(member).text, sizeof(struct batch_name));
+	return name;
+}

@@ -36,3 +36,6 @@ MUST_CHECK int keyfile_create(int dir_fd, const struct sealed_key *sealed);
 /* Gives -EBADMSG unless it holds a seal of that id and of the store's audience. */
 MUST_CHECK int keyfile_load(const struct store *store, int dir_fd, const struct id *id,
 			    struct sealed_key *sealed);
+
+/* The name in zia.meta/keys of the batch that a key belongs to. */
+struct keyfile_name batch_file_name(const struct id *member);

@@ -71,3 +71,17 @@ off_t symlink_plain_size(const struct store *store, int fd, const char *name, of
 
 	return size > 0 ? size : 0;
 }
+
+int symlink_needs(struct id *key, char long_name[NAME_MAX + 1], const struct store *store, int fd,
+		  const char *name)
+{
+	struct sealed_target sealed;
+	ssize_t length = readlinkat(fd, name, long_name, NAME_MAX);
+
+	long_name[length == REFERENCE_LENGTH ? length : 0] = '\0';
+	length = load(&sealed, store, fd, name);
+	if (length < 0)
+		return (int)length;
+	*key = sealed.key;
+	return 0;
+}

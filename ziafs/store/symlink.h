@@ -13,3 +13,7 @@ MUST_CHECK int symlink_encrypt(char stored[PATH_MAX], const struct store *store,
 MUST_CHECK int symlink_read(char target[PATH_MAX], const struct store *store, int fd,
 			    const char *name);
 off_t symlink_plain_size(const struct store *store, int fd, const char *name, off_t stored_size);
+
+/* The key that a link names, and its file in zia.meta/long or else "". */
+MUST_CHECK int symlink_needs(struct id *key, char long_name[NAME_MAX + 1],
+			     const struct store *store, int fd, const char *name);

@@ -131,3 +131,18 @@ ssize_t xattr_list(uint8_t *names, const struct store *store, int fd)
 	free(list);
 	return used;
 }
+
+int xattr_verify(const struct store *store, int fd, const char *stored_name)
+{
+	uint8_t *plain;
+	ssize_t size;
+
+	if (strncmp(stored_name, PREFIX, strlen(PREFIX)) != 0)
+		return 0;
+	if (strlen(stored_name) != strlen(PREFIX) + BASE64_LENGTH(HASH_BYTES))
+		return -EBADMSG;
+	plain = must(secret_alloc(XATTR_ROOM));
+	size = load(plain, store, fd, stored_name);
+	secret_free(plain);
+	return size < 0 ? (int)size : 0;
+}

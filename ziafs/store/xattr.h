@@ -16,3 +16,6 @@ enum {
 /* These fill secret memory, of XATTR_ROOM and 2 * XATTR_ROOM bytes, and return a length. */
 MUST_CHECK ssize_t xattr_get(uint8_t *value, const struct store *store, int fd, const char *name);
 MUST_CHECK ssize_t xattr_list(uint8_t *names, const struct store *store, int fd);
+
+/* Gives -EBADMSG if a stored attribute has one of our names and is not authentic. */
+MUST_CHECK int xattr_verify(const struct store *store, int fd, const char *stored_name);
