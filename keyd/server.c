@@ -68,7 +68,7 @@ static int open_network(struct server *server, const char *listen)
 		log_error("cannot listen at '%s': %s", text, address_strerror(err));
 		log_hint("give --listen an address of this machine and a free port, as in "
 			 "192.168.7.2:%d or [::]:%d",
-			 WIRE_PORT, WIRE_PORT);
+			 ADDRESS_USUAL_PORT, ADDRESS_USUAL_PORT);
 	}
 	return err;
 }

@@ -1,9 +1,9 @@
 /* What a token does with each datagram. The caller supplies the time and owns the socket. */
 #pragma once
 
+#include "base/address.h"
 #include "keyd/bindings.h"
 #include "keyd/vault.h"
-#include "proto/address.h"
 #include "proto/handshake.h"
 #include "proto/pairing.h"
 

@@ -1,7 +1,7 @@
 /* The laptop's long-term key and the tokens that it is paired with, all in one file. */
 #pragma once
 
-#include "proto/address.h"
+#include "base/address.h"
 #include "proto/peer.h"
 
 #define PAIRINGS_FILE "laptop.pairings"

@@ -1,6 +1,6 @@
 /* What people type: recovery keys, pairing codes, PINs and addresses. */
+#include "base/address.h"
 #include "keyd/pin.h"
-#include "proto/address.h"
 #include "proto/pairing.h"
 #include "proto/recovery.h"
 #include "tests/fuzz/fuzz.h"

@@ -7,6 +7,7 @@
 #include "base/util.h"
 
 enum {
+	ADDRESS_USUAL_PORT = 9420,
 	ADDRESS_TEXT_BYTES = 80,
 };
 

@@ -1,8 +1,7 @@
-#include "proto/address.h"
+#include "base/address.h"
 
 #include <stdio.h>
-
-#include "proto/wire.h"
+#include <string.h>
 
 static bool is_port(const char *text)
 {
@@ -32,7 +31,7 @@ int address_parse(struct address *address, const char *text, int flags)
 
 	if (!rest || (*rest && (*rest != ':' || !is_port(rest + 1))))
 		return -EINVAL;
-	snprintf(default_port, sizeof(default_port), "%d", WIRE_PORT);
+	snprintf(default_port, sizeof(default_port), "%d", ADDRESS_USUAL_PORT);
 	if (getaddrinfo(host, *rest ? rest + 1 : default_port, &hints, &found))
 		return -ENOENT;
 	address->size = found->ai_addrlen;
