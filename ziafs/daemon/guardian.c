@@ -16,6 +16,7 @@
 #include "ziafs/cache/sweep.h"
 #include "ziafs/daemon/hooks.h"
 #include "ziafs/daemon/orphan.h"
+#include "ziafs/store/epoch.h"
 
 enum {
 	ORDERS_FD = 3,
@@ -118,7 +119,12 @@ static void guard(const struct options *options, int orders, int fuse_fd)
 		orphan_drop_caches(FUSE_FD);
 	}
 	close(FUSE_FD);
+	if (guardian->unsettled_epoch && !fork()) {
+		epoch_settle(options->store, guardian->unsettled_epoch);
+		_exit(EXIT_SUCCESS);
+	}
 	sweep_after(evictions);
+	wait(NULL);
 	_exit(EXIT_SUCCESS);
 }
 

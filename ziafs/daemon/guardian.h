@@ -24,7 +24,7 @@ struct guardian_board {
 	_Atomic uint64_t swept_bytes;
 	/* What the server leaves behind: whether it was ever unlocked, and ended in order. */
 	_Atomic bool was_used, has_ended;
-	_Atomic uint64_t plain_bytes;
+	_Atomic uint64_t plain_bytes, unsettled_epoch;
 };
 
 extern struct guardian_board *guardian;

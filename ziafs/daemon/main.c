@@ -155,19 +155,13 @@ static int start_threads(struct fuse_session *session)
 
 static void finish(struct fuse_session *session)
 {
-	bool must_settle;
-
 	if (file_count_rescued())
 		log_error("%zu files had changes that could not be written, and now are lost",
 			  file_count_rescued());
 	status_stop();
 	fuse_session_unmount(session);
-	must_settle = epoch_close();
+	guardian->unsettled_epoch = epoch_close();
 	guardian->has_ended = true;
-	if (must_settle) {
-		close_range(STDERR_FILENO + 1, ~0U, 0);
-		epoch_settle(options.store);
-	}
 }
 
 static int serve(void)

@@ -193,20 +193,30 @@ static void drop_metadata(void)
 		kernel_drop_attributes(id);
 }
 
-/* Returns whether no plaintext is cached, and none is on its way there. */
-static bool drain(uint64_t stuck_ms, uint64_t deadline_ms)
-{
-	while (!is_unmounted && clock_ms() < deadline_ms) {
-		bool was_quiet = gate_is_quiet() || clock_ms() >= stuck_ms;
+enum outcome {
+	OUTCOME_DRAINED, /* no plaintext is cached, and none is on its way there */
+	OUTCOME_LATE,
+	OUTCOME_CALLED_OFF,
+};
 
+static enum outcome drain(uint64_t start_ms, uint64_t deadline_ms)
+{
+	while (clock_ms() < deadline_ms) {
+		bool is_slow = clock_ms() >= start_ms + STUCK_MS;
+		bool was_quiet = gate_is_quiet() || is_slow;
+
+		if (is_slow)
+			listen_to_keyiod();
+		if (is_unmounted || (is_slow && is_present()))
+			return OUTCOME_CALLED_OFF;
 		if (!cache_wait_until_secure(clock_ms() + STEP_MS))
 			gate_retry();
 		else if (was_quiet)
-			return true;
+			return OUTCOME_DRAINED;
 		else
 			usleep(200);
 	}
-	return false;
+	return OUTCOME_LATE;
 }
 
 static void wipe_keys(void)
@@ -216,7 +226,6 @@ static void wipe_keys(void)
 	pool_drain();
 	keyring_wipe();
 	file_new_visit();
-	is_serving = false;
 }
 
 static void wipe_buffers(void)
@@ -234,21 +243,21 @@ static void secure(void)
 	uint64_t start_ms = clock_ms();
 	bool was_serving = is_serving;
 
+	is_serving = false;
 	gate_move(GATE_DRAINING);
 	enter(STATE_SECURING, reason, 0);
 	if (was_serving)
 		guardian_run_hooks("departure", reason);
 	drop_metadata();
 	cache_secure();
-	drain(start_ms + STUCK_MS, start_ms + SEALING_MS);
+	if (drain(start_ms, start_ms + SEALING_MS) == OUTCOME_CALLED_OFF)
+		return;
 	wipe_keys();
-	/* If a stuck disk keeps a page from being dropped, this is not locked, and does not say so.
-	 */
-	while (!drain(start_ms + STUCK_MS, clock_ms() + RECONNECT_MS)) {
-		listen_to_keyiod();
-		if (is_unmounted || is_present())
-			return;
-	}
+	/* While a stuck disk keeps a page from being dropped, this is not locked, and does not say
+	 * so. */
+	if (drain(start_ms, should_end ? clock_ms() + SEALING_MS : UINT64_MAX) ==
+	    OUTCOME_CALLED_OFF)
+		return;
 	wipe_buffers();
 	/* Again, for answers that were on their way the first time. */
 	drop_metadata();
@@ -284,7 +293,8 @@ static void continue_restoring(void)
 			should_end = true;
 			return;
 		}
-		is_serving = guardian->was_used = true;
+		is_serving = true;
+		guardian->was_used = true;
 		cache_restore();
 		gate_move(GATE_OPEN);
 		pool_resume();
@@ -317,6 +327,8 @@ void state_run(int fd, const struct presence_event *first, void (*on_settled)(vo
 {
 	watch_fd = fd;
 	hear(first);
+	if (!is_present())
+		wipe_keys();
 	while (!is_unmounted) {
 		if (!is_present() && report.state != STATE_LOCKED)
 			secure();
@@ -334,7 +346,7 @@ void state_run(int fd, const struct presence_event *first, void (*on_settled)(vo
 			on_settled = NULL;
 		}
 		guardian->plain_bytes = cache_totals().plain_bytes;
-		if (!should_end)
+		if (!should_end && report.state != STATE_SECURING)
 			wait_for_news();
 	}
 	guardian->plain_bytes = cache_totals().plain_bytes;

@@ -18,6 +18,7 @@ enum {
 	LIST_ENTRIES = 256,
 	OTHERS_MAX = 16 * LIST_ENTRIES,
 	PERIOD_S = 30,
+	SETTLE_PATIENCE_MS = 20,
 };
 
 struct entry {
@@ -202,7 +203,7 @@ static void *rotate(void *unused)
 		memmove(self.live, self.live + ended, self.live_count * sizeof(self.live[0]));
 		self.current = 0;
 		if (!self.current_is_used || begin_epoch())
-			self.current_is_used = save_list(0, false) != 0;
+			save_list(0, false);
 	}
 	return NULL;
 }
@@ -254,20 +255,20 @@ bool epoch_any_unclean(void)
 	return any;
 }
 
-bool epoch_close(void)
+uint64_t epoch_close(void)
 {
-	bool pending;
+	uint64_t newest = 0;
 
 	pthread_mutex_lock(&self.lock);
 	self.closed = true;
-	pending = self.has_thread && self.live_count && !save_list(self.boot, false);
+	if (self.has_thread && self.live_count && !save_list(self.boot, false))
+		newest = self.live[self.live_count - 1];
 	pthread_mutex_unlock(&self.lock);
-	return pending;
+	return newest;
 }
 
-void epoch_settle(const char *store_path)
+void epoch_settle(const char *store_path, uint64_t newest)
 {
-	uint64_t newest = self.live[self.live_count - 1];
 	int fd;
 
 	sync();
@@ -276,7 +277,7 @@ void epoch_settle(const char *store_path)
 		return;
 	/* A later mount may have taken the list over, or another store may be at this path. */
 	pthread_mutex_lock(&self.lock);
-	if (!store_claim(fd, 0)) {
+	if (!store_claim(fd, SETTLE_PATIENCE_MS)) {
 		self.store_fd = fd;
 		self.live_count = self.unclean_count = 0;
 		load_lists(true);

@@ -19,14 +19,14 @@ bool epoch_is_unclean(uint64_t epoch);
 /* Reads the other laptops' lists again. Returns whether any epoch is unclean. */
 bool epoch_any_unclean(void);
 
-/* Ends writing, without waiting for the disk. Returns whether epoch_settle() has work to do. */
-bool epoch_close(void);
+/* Ends writing, without waiting for the disk. Returns what to give epoch_settle(), or 0. */
+uint64_t epoch_close(void);
 
 /*
  * Syncs, and strikes off what epoch_close() left. The caller has closed the store, so that its
  * disk can be unmounted meanwhile.
  */
-void epoch_settle(const char *store_path);
+void epoch_settle(const char *store_path, uint64_t newest);
 
 /*
  * Syncs, and strikes off all of this laptop's epochs. The caller has claimed the store, has stored
