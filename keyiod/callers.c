@@ -277,15 +277,27 @@ bool callers_are_ready_to_sleep(const struct callers *callers)
 	return true;
 }
 
+void callers_follow_manual_lock(struct callers *callers, uint64_t now_ms)
+{
+	bool locked = callers->has_unsaved_lock || !access(callers->manual_lock_path, F_OK);
+
+	if (locked != ((callers->tokens->pauses & PAUSE_MANUAL_LOCK) != 0))
+		tokens_pause(callers->tokens, PAUSE_MANUAL_LOCK, locked, now_ms);
+}
+
 /* The lock takes hold before the disk is touched, which may be slow or full. */
 static int set_manual_lock(struct callers *callers, bool locked, uint64_t now_ms)
 {
+	int err;
+
 	if (!locked && unlink(callers->manual_lock_path) && errno != ENOENT)
 		return -errno;
 	tokens_pause(callers->tokens, PAUSE_MANUAL_LOCK, locked, now_ms);
 	secret_wipe_traces();
 	update_watchers(callers, now_ms);
-	return locked ? file_save(AT_FDCWD, callers->manual_lock_path, "", 0) : 0;
+	err = locked ? file_save(AT_FDCWD, callers->manual_lock_path, "", 0) : 0;
+	callers->has_unsaved_lock = err != 0;
+	return err;
 }
 
 static void begin_activity(struct callers *callers, struct caller *caller,

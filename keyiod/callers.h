@@ -33,6 +33,7 @@ struct caller {
 struct callers {
 	struct tokens *tokens;
 	char pairings_path[PATH_MAX], manual_lock_path[PATH_MAX];
+	bool has_unsaved_lock;
 	struct caller *all[CALLERS_MAX];
 	size_t count, fetch_count;
 };
@@ -50,5 +51,8 @@ void callers_take_answer(void *context, const struct message *answer);
  * It never waits for one. Returns when to call it again.
  */
 uint64_t callers_tick(struct callers *callers, uint64_t now_ms);
+
+/* The manual lock is its file, which a keyiod with another runtime directory may have changed. */
+void callers_follow_manual_lock(struct callers *callers, uint64_t now_ms);
 
 bool callers_are_ready_to_sleep(const struct callers *callers);

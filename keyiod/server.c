@@ -86,8 +86,6 @@ int server_open(struct server *server)
 		return err;
 	server->callers.tokens = tokens;
 	server->logind.inhibitor = -1;
-	if (!access(server->callers.manual_lock_path, F_OK))
-		tokens_pause(tokens, PAUSE_MANUAL_LOCK, true, clock_ms());
 	/* Only now: a 'zia pair' that found no socket to call has saved its file already. */
 	return tokens_load(tokens, server->callers.pairings_path, clock_ms());
 }
@@ -161,6 +159,7 @@ void server_run(struct server *server)
 		int timeout_ms;
 
 		follow_sleep(server);
+		callers_follow_manual_lock(&server->callers, clock_ms());
 		timeout_ms = tick(server);
 		secret_wipe_traces();
 		logind_let_sleep(&server->logind, callers_are_ready_to_sleep(&server->callers));

@@ -193,6 +193,26 @@ def test_a_manual_lock_is_silent_and_outlasts_a_restart(token, relay, relayed):
     client.fresh(new_ids(1))
 
 
+def test_a_manual_lock_reaches_a_keyiod_with_another_runtime_directory(rig, laptop):
+    cron = rig.device(Laptop)
+    (cron.home / "state").symlink_to(laptop.home / "state")
+    cron.start()
+    watch, client = watcher(cron), Client(laptop)
+    client.call("lock", 1)
+    wait_until(lambda: watch.event() == Presence.MANUAL_LOCK, "the lock", DEPARTURE_S)
+    client.call("lock", 0)
+    assert watch.verdict() == Presence.HERE
+
+
+def test_a_manual_lock_holds_even_if_it_cannot_be_saved(laptop):
+    client = Client(laptop)
+    (laptop.home / "state/manual-lock.tmp").mkdir()
+    assert error_of(client.call, "lock", 1) == errno.EEXIST
+    assert error_of(client.fresh, new_ids(1)) == errno.ENOTCONN
+    client.call("lock", 0)
+    client.fresh(new_ids(1))
+
+
 def test_each_audience_goes_to_a_token_that_holds_it(rig, token, laptop):
     other, spare = rig.token(), rig.token(token.recovery_key)
     own, foreign = keys.audience(token.recovery_key), keys.audience(other.recovery_key)
