@@ -99,8 +99,7 @@ static void start_fetches(struct callers *callers, uint64_t now_ms)
 		if (!caller)
 			return;
 		if (!caller->request.has_audience)
-			caller->request.audience =
-				token_for(callers, caller, now_ms)->link.audiences.held[0].id;
+			caller->request.audience = *tokens_owner(callers->tokens, now_ms);
 		caller->request.has_audience = true;
 		caller->fetch = must(secret_alloc(sizeof(*caller->fetch)));
 		fetch_init(caller->fetch, &caller->request);

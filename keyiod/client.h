@@ -28,7 +28,7 @@ MUST_CHECK int client_connect(bool start);
  * wipe its buffers.
  *
  * client_fresh() makes a key for the id in each of sealed[], and fills in the rest. A NULL
- * audience means the token's owner.
+ * audience means the owner of the token that was paired first, of those that are here.
  */
 MUST_CHECK int client_fresh(int fd, const struct id *store, const struct id *audience,
 			    struct sealed_key *sealed, struct key *keys, size_t count);

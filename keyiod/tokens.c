@@ -184,6 +184,14 @@ struct remote *tokens_find(const struct tokens *tokens, const struct id *audienc
 	return best;
 }
 
+const struct id *tokens_owner(const struct tokens *tokens, uint64_t now_ms)
+{
+	for (size_t i = 0; i < tokens->count; i++)
+		if (link_state(&tokens->remotes[i]->link, now_ms) == LINK_HERE)
+			return &tokens->remotes[i]->link.audiences.held[0].id;
+	return NULL;
+}
+
 static bool any_is(const struct tokens *tokens, enum link_state state, uint64_t now_ms)
 {
 	for (size_t i = 0; i < tokens->count; i++)

@@ -43,6 +43,9 @@ void tokens_receive(struct remote *remote,
 
 /* The token that is here, holds the audience (NULL: any) and has the longest lease, or NULL. */
 struct remote *tokens_find(const struct tokens *tokens, const struct id *audience, uint64_t now_ms);
+
+/* The owner of the token that was paired first, of those that are here, or NULL. */
+const struct id *tokens_owner(const struct tokens *tokens, uint64_t now_ms);
 void tokens_send(struct remote *remote, const struct writer *message);
 
 struct presence_event tokens_presence(const struct tokens *tokens, const struct id *audience,

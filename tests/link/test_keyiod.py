@@ -232,6 +232,22 @@ def test_each_audience_goes_to_a_token_that_holds_it(rig, token, laptop):
     assert Client(laptop).watch(foreign).verdict() == Presence.HERE
 
 
+def test_a_new_store_belongs_to_the_token_that_was_paired_first(rig, token, laptop):
+    def owner():
+        (seal,), _ = client.fresh(new_ids(1))
+        return seal[16:32]
+
+    client, other = Client(laptop), rig.token()
+    client.wait_for("here")
+    laptop.pair(other)
+    wait_until(lambda: client.status()["tokens"][1]["state"] == "here", "the second token")
+    for _ in range(12):  # Over one round of polls, each has the longer lease in turn.
+        assert owner() == keys.audience(token.recovery_key)
+        time.sleep(0.1)
+    token.run("keyd", "lock")
+    assert owner() == keys.audience(other.recovery_key)
+
+
 def test_status_and_errors_without_a_token(rig, token):
     laptop = rig.device(Laptop)
     client = Client(laptop, connect=False)
