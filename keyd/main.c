@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/secret.h"
 #include "keyd/commands.h"
 
@@ -64,6 +65,7 @@ static int run(const struct command *command, const struct options *options)
 	static struct home home;
 	int status;
 
+	process_hold_standard_streams();
 	signal(SIGPIPE, SIG_IGN);
 	if (secret_init(ARENA_BYTES))
 		return EXIT_FAILURE;

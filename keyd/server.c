@@ -2,11 +2,10 @@
 
 #include <netinet/in.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/secret.h"
 #include "base/socket.h"
 #include "keyd/control.h"
@@ -75,14 +74,8 @@ static int open_network(struct server *server, const char *listen)
 
 static int open_local(struct server *server, const char *control_path)
 {
-	sigset_t signals;
-	int fd;
+	int fd = server->fds[SIGNALS].fd = process_watch_signals();
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	fd = server->fds[SIGNALS].fd = or_errno(signalfd(-1, &signals, SFD_CLOEXEC));
 	if (fd >= 0)
 		fd = server->fds[CONTROL].fd = socket_listen(control_path);
 	if (fd >= 0)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/secret.h"
 #include "keyiod/server.h"
 
@@ -28,12 +29,7 @@ static int fork_away(void)
 	pid_t child;
 
 	closefrom(STDERR_FILENO + 1);
-	/* A closed standard stream must not be taken by a descriptor that is to outlive it. */
-	for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) {
-		fd = open("/dev/null", O_RDWR);
-		if (fd > STDERR_FILENO)
-			close(fd);
-	}
+	process_hold_standard_streams();
 	child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
 	if (child < 0) {
 		log_error("cannot go to the background: %s", strerror(errno));

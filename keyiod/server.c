@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "base/secret.h"
 #include "base/socket.h"
 
@@ -38,19 +38,6 @@ static int claim_home(void)
 	return or_errno(fd < 0 ? fd : flock(fd, LOCK_EX | LOCK_NB));
 }
 
-static int open_signals(void)
-{
-	sigset_t signals;
-
-	signal(SIGPIPE, SIG_IGN);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	return or_errno(signalfd(-1, &signals, SFD_CLOEXEC));
-}
-
 static int open_files(struct server *server)
 {
 	int err = claim_home();
@@ -63,7 +50,8 @@ static int open_files(struct server *server)
 		err = paths_get(server->socket_path, PATHS_RUNTIME, LOCAL_SOCKET);
 	if (err)
 		return err;
-	server->signal_fd = open_signals();
+	signal(SIGPIPE, SIG_IGN);
+	server->signal_fd = process_watch_signals();
 	if (server->signal_fd < 0)
 		return server->signal_fd;
 	server->listen_fd = socket_listen(server->socket_path);

@@ -11,10 +11,10 @@ import termios
 
 import pytest
 
-from rig import BIN, Token, wait_until
+from rig import BIN, Laptop, Token, wait_until
 from rig.device import Daemon
 from rig.token import PIN
-from tests.link.helpers import Reference, refused
+from tests.link.helpers import Client, Reference, refused
 from tests.reference import keys, state
 
 
@@ -84,6 +84,12 @@ def test_no_token_is_left_if_its_key_cannot_be_shown(blank):
         result = blank.run("keyd", "init", input=PIN, stdout=full, check=False)
     assert result.returncode == 1 and "no token was made" in result.stderr
     assert not vault(blank).exists()
+
+
+def test_a_closed_output_does_not_put_the_key_in_a_file(blank):
+    script = '"$0" init --pin-file "$1" <&- >&-'
+    refused(blank, "sh", "-c", script, BIN / "keyd", blank.pin_file, says="no token was made")
+    assert [path for path in (blank.home / "state").iterdir() if path.stat().st_size] == []
 
 
 def test_a_recovery_key_is_forgiving_but_checked(blank):
@@ -191,6 +197,23 @@ def test_a_free_port_and_one_home_for_both_sides(blank, host, reached_at):
     blank.run("zia", "pair", blank.pairing_code(), "--token", f"{reached_at}:{port}")
     Daemon(blank, "keyiod")
     wait_until(lambda: f"connected from {host}:" in status(blank)["laptop"], "a session")
+
+
+@pytest.mark.parametrize("nohup", [False, True])
+def test_a_hang_up_ends_the_daemons_in_good_order_unless_it_is_ignored(rig, blank, nohup):
+    laptop = rig.device(Laptop)
+    blank.init()
+    blank.prefix = laptop.prefix = ["env", f"--{'ignore' if nohup else 'default'}-signal=HUP"]
+    blank.start()
+    laptop.start()
+    Client(laptop).status()
+    for daemon in (blank.keyd, laptop.keyiod):
+        daemon.process.send_signal(signal.SIGHUP)
+    if nohup:
+        assert status(blank)["state"] == "unlocked"
+        assert Client(laptop).status()["tokens"] == []
+    else:
+        assert blank.keyd.process.wait() == laptop.keyiod.process.wait() == 0
 
 
 def test_mistakes_are_named(token, blank):
