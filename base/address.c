@@ -21,12 +21,22 @@ static const char *split_host(char host[NI_MAXHOST], const char *text)
 	return start + length + bracketed;
 }
 
+/* Only one address is kept, and a host's IPv6 ones are the likelier to change or go unheard. */
+static const struct addrinfo *prefer_ipv4(const struct addrinfo *found)
+{
+	for (const struct addrinfo *each = found; each; each = each->ai_next)
+		if (each->ai_family == AF_INET)
+			return each;
+	return found;
+}
+
 int address_parse(struct address *address, const char *text, int flags)
 {
 	const struct addrinfo hints = { .ai_flags = flags | AI_NUMERICSERV,
 					.ai_socktype = SOCK_DGRAM };
 	char host[NI_MAXHOST], default_port[NI_MAXSERV];
 	const char *rest = split_host(host, text);
+	const struct addrinfo *chosen;
 	struct addrinfo *found;
 
 	if (!rest || (*rest && (*rest != ':' || !is_port(rest + 1))))
@@ -34,8 +44,9 @@ int address_parse(struct address *address, const char *text, int flags)
 	snprintf(default_port, sizeof(default_port), "%d", ADDRESS_USUAL_PORT);
 	if (getaddrinfo(host, *rest ? rest + 1 : default_port, &hints, &found))
 		return -ENOENT;
-	address->size = found->ai_addrlen;
-	memcpy(&address->storage, found->ai_addr, found->ai_addrlen);
+	chosen = prefer_ipv4(found);
+	address->size = chosen->ai_addrlen;
+	memcpy(&address->storage, chosen->ai_addr, chosen->ai_addrlen);
 	freeaddrinfo(found);
 	return 0;
 }

@@ -31,6 +31,16 @@ def test_mistakes_are_named_and_spare_the_code(rig, token):
     refused(laptop, "zia", "pair", code, *to, says="no token.*works once", code=3)
 
 
+def test_a_name_with_both_kinds_of_address_reaches_a_token_on_ipv4(rig, token):
+    laptop = rig.device(Laptop)
+    hosts = laptop.home / "hosts"
+    hosts.write_text("127.0.0.1 localhost\n::1 localhost\n")
+    script = 'mount --bind "$0" /etc/hosts && exec "$@"'
+    laptop.prefix = ["unshare", "--mount", "sh", "-c", script, str(hosts)]
+    laptop.pair(token, f"localhost:{token.port}")
+    assert state.read_pairings(laptop.home)[1][0][1] == token.address
+
+
 def test_pairing_over_a_link_that_loses_each_first_try(rig, token):
     relay, seen = rig.relay(token), set()
 
