@@ -55,6 +55,13 @@ class Mount:
         """How many FUSE requests of one kind, such as READ, the kernel has sent."""
         return int(self.status()["requests"].get(name, 0))
 
+    def stored(self, path: Path) -> Path:
+        """Where a path of the mount is in the store. The two have the same inode number."""
+        if path == self.path:
+            return self.store
+        inode, directory = path.lstat().st_ino, self.stored(path.parent)
+        return next(entry for entry in directory.iterdir() if entry.lstat().st_ino == inode)
+
     def wait_for(self, *states: str, timeout: float = 15) -> float:
         """Waits for any of the states, and returns the seconds that took."""
         return wait_until(lambda: self.state in states, " or ".join(states), timeout)

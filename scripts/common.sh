@@ -87,7 +87,7 @@ need_test_tools() {
 	need_build_packages
 	need_packages python3-pytest python3-pytest-timeout python3-pytest-xdist python3-cryptography \
 		python3-nacl python3-hypothesis python3-dbusmock dbus-daemon bindfs e2fsprogs git \
-		iproute2 mount nftables sqlite3
+		iproute2 mount nftables sqlite3 attr rsync strace syncthing
 	need_crate fsx 0.3.2
 }
 
