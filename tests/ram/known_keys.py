@@ -29,6 +29,14 @@ def sealed_keys(store, data):
     return keys
 
 
+def cached_file_keys(store, data):
+    """The block key of every stored file whose first page is among some pages of RAM."""
+    batches = {bytes.fromhex(path.name) for path in store.meta.glob("keys/*")}
+    starts = (at for at in range(0, len(data), PAGE) if data[at : at + 15] in batches)
+    pages = (data[at : at + PAGE] for at in starts)
+    return {store.block_key(page[:HEADER], page): "file" for page in pages}
+
+
 def stored_keys(store):
     """Every key in the batches, used or not, and all that the store's files and links derive."""
     keys = {derive(store.store_key, "waiting", b"", 32): "directory"}

@@ -83,7 +83,8 @@ class GuestLaptop:
     def learn_keys(self):
         """From a copy of the store as it is now. Deleting a file takes its salt away."""
         self.root.run("sync -f /home")
-        with self.machine.paused(), tempfile.TemporaryDirectory() as copy:
+        with self.machine.paused():
+            copy = tempfile.mkdtemp(dir=self.machine.disk.parent)
             command = ["debugfs", "-c", "-R", f"rdump store {copy}", self.machine.disk]
             subprocess.run(command, check=True, capture_output=True)
             self.store = Store(Path(copy, "store"), self.token.recovery_key)
@@ -105,6 +106,7 @@ class GuestLaptop:
         self.machine.switch_off()
         for image in self.images.values():
             self.keys |= known_keys.sealed_keys(self.store, image.data)
+            self.keys |= known_keys.cached_file_keys(self.store, image.data)
         results = []
         for title, image in self.images.items():
             markers = Counter({k: n for k, n in image.markers().items() if k[0] != Case.filler})

@@ -105,6 +105,7 @@ class Workload:
         self.make_metadata(Case.name_created, Case.link_created, Case.xattr_set)
         for each in self.names(Case.name_missing):
             assert self.attempt("stat", self.path(Case.name_created, each)) < 0
+        self.read_metadata(Case.name_listed, Case.link_read, Case.xattr_read)
 
     def fill_by_reading(self):
         self.whole_file("read", Case.read)
@@ -116,7 +117,6 @@ class Workload:
             flags = mmap.MAP_PRIVATE if case == Case.mapped_private else mmap.MAP_SHARED
             self.transfer("load", self.map(case, flags), case)
         self.close(Case.mapped_closed)
-        self.read_metadata(Case.name_listed, Case.link_read, Case.xattr_read)
 
     def fill_by_writing(self):
         for case in (Case.written, Case.deleted, Case.replaced):
@@ -140,7 +140,10 @@ class Workload:
         """Keeps the server encrypting contents and names. Returns the processes that do it."""
         fd = self.hold(Case.filler)
         write = ("write", fd, Case.filler, 0, CHUNK)
-        rename = ("rename", self.path(Case.tail), self.path(Case.written_small))
+        empty, full = f"{self.mountpoint}/churn", f"{self.mountpoint}/full"
+        for directory in (empty, full, f"{full}/inner"):
+            self.call("mkdir", directory)
+        rename = ("rename", empty, full)
         self.call(*write)
         churners = [
             self.call("repeat", CHUNK, *write),
@@ -176,6 +179,7 @@ class Workload:
         self.call("close", truncated)
         self.call("punch", self.hold(Case.punched), TAIL_SIZE, SIZE)
         self.close(Case.punched)
+        self.read_metadata(Case.name_listed, Case.link_read, Case.xattr_read)
         # The kernel may have written these back by now.
         self.transfer("store", self.maps[Case.dirty], Case.dirty)
 

@@ -21,7 +21,7 @@ HOLES = 0x8000
 SETTINGS = struct.Struct("<8sI16s108s32s32s")
 TAG_CHARACTERS = 22
 # The lengths of a stored name: a tag alone, or with 1 to 8 blocks of 16 bytes.
-NAME_CHARACTERS = [(16 * blocks * 4 + 2) // 3 for blocks in range(1, 10)]
+NAME_CHARACTERS = [(16 * blocks * 4 + 2) // 3 for blocks in range(9, 0, -1)]
 
 
 class Damaged(Exception):
@@ -141,18 +141,19 @@ class Store:
         )
         return Block(plain[:BLOCK], used & ~HOLES, bool(used & HOLES), epoch)
 
-    def unclean_epochs(self):
-        """Takes it that the machine has not been restarted since any orderly unmount."""
+    def _require_crash(self):
+        """Returns the unclean epochs. With none, a file whose end is wrong is damaged."""
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        this_boot = hashlib.blake2b(boot_id, digest_size=16).digest()[:8]
         lists = b"".join(path.read_bytes() for path in self.meta.glob("writers/*"))
-        return {epoch for epoch, boot in struct.iter_unpack("<QQ", lists) if epoch and not boot}
+        entries = struct.iter_unpack("<Q8s", lists)
+        if unclean := {epoch for epoch, boot in entries if epoch and boot != this_boot}:
+            return unclean
+        raise Damaged("end of file")
 
     def _torn_end(self, blocks, stored_end):
         """The blocks of a file whose end is wrong."""
-        unclean = self.unclean_epochs()
-        if not unclean:
-            raise Damaged("end of file")
-        if not blocks or not blocks[0].epoch:
-            return []
+        unclean = self._require_crash()
         last = len(blocks) - 1
         while last and blocks[last].epoch in unclean | {0}:
             last -= 1
@@ -172,11 +173,12 @@ class Store:
             return b""
         pages, padding = divmod(len(stored), PAGE)
         header = stored[:HEADER]
-        blocks = [self._block(header, i, stored[i * PAGE : (i + 1) * PAGE]) for i in range(pages)]
-        if not (blocks and blocks[0].epoch and blocks[-1].used == padding < BLOCK):
-            blocks = self._torn_end(blocks, (pages - 1) * BLOCK + padding)
-        if not blocks:
+        if not (pages and any(stored[:PAGE])):
+            self._require_crash()
             return b""
+        blocks = [self._block(header, i, stored[i * PAGE : (i + 1) * PAGE]) for i in range(pages)]
+        if not blocks[-1].used == padding < BLOCK:
+            blocks = self._torn_end(blocks, (pages - 1) * BLOCK + padding)
         if not blocks[-1].holes and not all(block.epoch for block in blocks):
             raise Damaged("page of zeros")
         whole = b"".join(block.data for block in blocks)
