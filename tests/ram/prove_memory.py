@@ -35,15 +35,14 @@ def drop_caches(guest):
     guest.root.run("echo 1 >/proc/sys/vm/drop_caches")
 
 
-def reclaim_counters(guest):
-    lines = (line.split() for line in guest.root.run("cat /proc/vmstat").splitlines())
+def reclaim_counters(guest, first=""):
+    lines = (line.split() for line in guest.user.run(f"{first} cat /proc/vmstat").splitlines())
     return {counter: int(count) for counter, count in lines if counter.startswith(RECLAIM_COUNTERS)}
 
 
 def lock_and_sweep(guest):
-    """Checks that the sweep made the kernel reclaim nothing."""
-    before = reclaim_counters(guest)
-    guest.user.run("zia lock")
+    """Checks that the sweep made the kernel reclaim nothing. It starts 1 s after `locked`."""
+    before = reclaim_counters(guest, "zia lock >/dev/null && sleep 0.5 &&")
     wait_until(lambda: guest.status()["sweep"]["state"] == "done", "the sweep", timeout=90)
     assert reclaim_counters(guest) == before
     return guest.status()["sweep"]["bytes"] >> 20

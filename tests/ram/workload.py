@@ -28,9 +28,18 @@ class Workload:
         self.port, self.mountpoint = port, mountpoint
         self.fds, self.maps = {}, {}
 
+    def attempt_all(self, calls):
+        """One round trip for all."""
+        lines = (" ".join(str(int(w) if isinstance(w, int) else w) for w in call) for call in calls)
+        first = self.port.ask("\n".join(lines))
+        return [int(first), *(int(self.port.receive()) for _ in calls[1:])]
+
     def attempt(self, *words):
-        numbers = (int(word) if isinstance(word, int) else word for word in words)
-        return int(self.port.ask(" ".join(map(str, numbers))))
+        return self.attempt_all([words])[0]
+
+    def expect(self, wanted, calls):
+        for call, result in zip(calls, self.attempt_all(calls), strict=True):
+            assert result == wanted, call
 
     def call(self, *words):
         result = self.attempt(*words)
@@ -40,22 +49,18 @@ class Workload:
     def path(self, case, *more):
         return "/".join(map(str, (self.mountpoint, case.name, *more)))
 
-    def transfer(self, verb, handle, case, size=SIZE, start=0):
-        for offset in range(start, size, CHUNK):
-            length = min(CHUNK, size - offset)
-            done = self.call(verb, handle, case, offset, length)
-            assert done == length, f"{verb} of {case.name} went wrong at {offset + done}"
+    def transfer(self, verb, handle, case, size=SIZE):
+        length = min(CHUNK, size)
+        self.expect(length, [(verb, handle, case, at, length) for at in range(0, size, CHUNK)])
 
-    def whole_file(self, verb, case, *more, size=SIZE, start=0):
-        fd = self.call("open", self.path(case, *more), CREATE if verb == "write" else os.O_RDONLY)
-        self.transfer(verb, fd, case, size, start)
-        self.call("close", fd)
+    def whole_file(self, verb, case, size=SIZE):
+        self.transfer(f"{verb}-file", self.path(case), case, size)
 
     def small_files(self, verb, case, size=SMALL_SIZE):
         if verb == "write":
             self.call("mkdir", self.path(case))
-        for number in range(SMALL_FILES):
-            self.whole_file(verb, case, number, size=size)
+        paths = (self.path(case, number) for number in range(SMALL_FILES))
+        self.expect(size, [(f"{verb}-file", path, case, 0, size) for path in paths])
 
     def hold(self, case):
         self.fds[case] = self.call("open", self.path(case), CREATE)
@@ -75,8 +80,8 @@ class Workload:
     def make_metadata(self, names, links, xattrs):
         for case in (names, links, xattrs):
             self.call("mkdir", self.path(case))
-        for each in self.names(names):
-            self.call("close", self.call("open", self.path(names, each), CREATE))
+        paths = (self.path(names, each) for each in self.names(names))
+        self.expect(0, [("write-file", path, names, 0, 0) for path in paths])
         for number in range(LINKS):
             target = "".join(name(links, record) for record in range(TEXT_SIZE // 16))
             self.call("symlink", self.path(links, number), target)
@@ -103,8 +108,8 @@ class Workload:
         self.fill_by_reading()
         self.fill_by_writing()
         self.make_metadata(Case.name_created, Case.link_created, Case.xattr_set)
-        for each in self.names(Case.name_missing):
-            assert self.attempt("stat", self.path(Case.name_created, each)) < 0
+        missing = (self.path(Case.name_created, each) for each in self.names(Case.name_missing))
+        self.expect(-errno.ENOENT, [("stat", path) for path in missing])
         self.read_metadata(Case.name_listed, Case.link_read, Case.xattr_read)
 
     def fill_by_reading(self):
@@ -126,8 +131,8 @@ class Workload:
         for case in (Case.written_small, Case.deleted_small):
             self.small_files("write", case)
         self.small_files("write", Case.tail, TAIL_SIZE)
-        for offset in range(96, SIZE, 16384):
-            self.whole_file("write", Case.patched, start=offset, size=offset + 512)
+        patch = ("write-file", self.path(Case.patched), Case.patched)
+        self.expect(512, [(*patch, offset, 512) for offset in range(96, SIZE, 16384)])
         for case in (Case.written_open, Case.truncated_open):
             self.transfer("write", self.hold(case), case)
         for case in (Case.unlinked_open, Case.unlinked_closed):
@@ -167,8 +172,7 @@ class Workload:
         self.call("close", self.call("open", f"{self.mountpoint}/empty", CREATE))
         self.call("msync", self.maps[Case.synced], SIZE)
         self.close(Case.dirty_closed)
-        for number in range(SMALL_FILES):
-            self.call("unlink", self.path(Case.deleted_small, number))
+        self.expect(0, [("unlink", self.path(Case.deleted_small, n)) for n in range(SMALL_FILES)])
         for case in (Case.deleted, Case.unlinked_open, Case.unlinked_closed):
             self.call("unlink", self.path(case))
         self.close(Case.unlinked_closed)

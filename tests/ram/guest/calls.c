@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -77,6 +78,16 @@ static const char *expand(int slot, const char *word)
 	return texts[slot];
 }
 
+static long put(int fd, long which, long offset, long length)
+{
+	return pwrite(fd, buffer, fill(buffer, which, offset, length), offset);
+}
+
+static long get(int fd, long which, long offset, long length)
+{
+	return compare(buffer, which, offset, pread(fd, buffer, length, offset));
+}
+
 static long map(int fd, long length, int flags)
 {
 	if (map_count == MAPS)
@@ -89,7 +100,7 @@ static long count_entries(int fd)
 {
 	long count = 0, length;
 
-	while ((length = getdents64(fd, buffer, sizeof(buffer))) > 0)
+	while ((length = getdents64(fd, buffer, PATH_MAX)) > 0)
 		for (long at = 0; at < length; count++) {
 			unsigned short record_bytes;
 
@@ -98,6 +109,18 @@ static long count_entries(int fd)
 			at += record_bytes;
 		}
 	return length < 0 ? length : count;
+}
+
+/* Opens, reads or writes, and closes. */
+static long visit(const char *path, bool to_write, long which, long offset, long length)
+{
+	int fd = open(path, to_write ? O_WRONLY | O_CREAT : O_RDONLY, 0600);
+	long result;
+
+	if (fd < 0)
+		return -1;
+	result = to_write ? put(fd, which, offset, length) : get(fd, which, offset, length);
+	return close(fd) ? -1 : result;
 }
 
 static long perform(char **word)
@@ -113,8 +136,10 @@ static long perform(char **word)
 	return result
 	CALL("open", open(path, (int)n[2], 0600));
 	CALL("close", close((int)n[1]));
-	CALL("write", pwrite((int)n[1], buffer, fill(buffer, n[2], n[3], n[4]), n[3]));
-	CALL("read", compare(buffer, n[2], n[3], pread((int)n[1], buffer, n[4], n[3])));
+	CALL("write", put((int)n[1], n[2], n[3], n[4]));
+	CALL("read", get((int)n[1], n[2], n[3], n[4]));
+	CALL("write-file", visit(path, true, n[2], n[3], n[4]));
+	CALL("read-file", visit(path, false, n[2], n[3], n[4]));
 	CALL("map", map((int)n[1], n[2], (int)n[3]));
 	CALL("store", fill(maps[n[1]] + n[3], n[2], n[3], n[4]));
 	CALL("load", compare(maps[n[1]] + n[3], n[2], n[3], n[4]));
@@ -141,7 +166,8 @@ static long call(char **word)
 
 	if (result < 0)
 		result = -errno;
-	explicit_bzero(buffer, sizeof(buffer));
+	/* A length is always the last argument. */
+	explicit_bzero(buffer, MAX(strtol(word[ARGUMENTS], NULL, 10), PATH_MAX));
 	explicit_bzero(texts, sizeof(texts));
 	return result;
 }
