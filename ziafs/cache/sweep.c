@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -13,10 +14,16 @@
 
 enum {
 	REFILL_MAX = 256 << 10,
+	/* Linux keeps a datagram of this size in runs of 4, 8, 4 and 2 pages. */
+	RUNS_DATAGRAM_BYTES = 16000 + 14 * 4096,
+	RUNS_SOCKETS = 8,
 };
 
-static const uint64_t RECENT_MOVABLE = 16 * MIB, RECENT_UNMOVABLE = 4 * MIB;
-static const uint64_t STEP = 4 * MIB, MARGIN = 16 * MIB;
+/* Beyond the CPUs' own lists, which overflow into shared ones. */
+static const uint64_t RECENT_MOVABLE = 16 * MIB, RECENT_UNMOVABLE = 8 * MIB;
+/* A bound on the time that emptying all the CPUs' lists of one kind can take. */
+static const uint64_t LISTED_MAX = 512 * MIB;
+static const uint64_t STEP = MIB, MARGIN = 16 * MIB;
 
 /* The sum of the numbers that follow a word at the start of a file's lines. */
 static uint64_t sum_field(const char *path, const char *word)
@@ -92,34 +99,59 @@ void sweep_refill(size_t size)
 	madvise(area, REFILL_MAX, MADV_DONTNEED);
 }
 
-/* Memory that a sweep holds. The kernel keeps separate free lists for the two kinds. */
+/* Memory that a sweep holds, of one of the two kinds that the kernel has separate lists for. */
 struct haul {
-	uint8_t *movable, *unmovable;
-	uint64_t movable_size, unmovable_size;
+	bool is_movable;
+	uint8_t *area;
+	uint64_t size, limit;
 };
 
 /* Page tables are unmovable pages, and reading one byte in each stretch they cover makes one. */
-static uint64_t table_span(uint64_t table_bytes)
+static uint64_t span(const struct haul *haul, uint64_t size)
 {
-	return table_bytes / sizeof(uint64_t) * (uint64_t)getpagesize();
+	return haul->is_movable ? size : size / sizeof(uint64_t) * (uint64_t)getpagesize();
 }
 
-static void take_unmovable(struct haul *haul, uint64_t size)
+static struct haul haul_start(bool is_movable, uint64_t limit)
 {
-	const uint64_t page = (uint64_t)getpagesize(), end = haul->unmovable_size + size;
+	struct haul haul = { .is_movable = is_movable, .limit = limit };
 
-	for (; haul->unmovable && haul->unmovable_size < end; haul->unmovable_size += page)
-		(void)*(volatile uint8_t *)(haul->unmovable + table_span(haul->unmovable_size));
+	haul.area = reserve(span(&haul, limit), is_movable ? PROT_READ | PROT_WRITE : PROT_READ);
+	return haul;
 }
 
-static void take_movable(struct haul *haul, uint64_t size)
+/* Returns false, with nothing taken, at the haul's limit. */
+static bool haul_take(struct haul *haul, uint64_t size)
 {
-	if (!haul->movable)
-		return;
-	madvise(haul->movable + haul->movable_size, size, MADV_POPULATE_WRITE);
-	/* Should memory run short after all, the kernel takes these back without swapping. */
-	madvise(haul->movable + haul->movable_size, size, MADV_FREE);
-	haul->movable_size += size;
+	if (!haul->area || haul->size + size > haul->limit)
+		return false;
+	if (haul->is_movable) {
+		madvise(haul->area + haul->size, size, MADV_POPULATE_WRITE);
+		/* Should memory run short after all, the kernel takes these back without swapping.
+		 */
+		madvise(haul->area + haul->size, size, MADV_FREE);
+	} else {
+		for (uint64_t done = 0; done < size; done += (uint64_t)getpagesize())
+			(void)*(volatile uint8_t *)(haul->area + span(haul, haul->size + done));
+	}
+	haul->size += size;
+	return true;
+}
+
+static void haul_end(struct haul *haul)
+{
+	if (haul->area)
+		munmap(haul->area, span(haul, haul->limit));
+}
+
+void sweep_refill_unmovable(size_t size)
+{
+	struct haul haul = haul_start(false, roundup(size, (size_t)getpagesize()));
+
+	haul_take(&haul, haul.limit);
+	haul_end(&haul);
+	/* When it has no unmovable page free, the kernel borrows a movable one. */
+	sweep_refill(size);
 }
 
 static uint64_t cgroup_room(void)
@@ -185,48 +217,110 @@ static uint64_t room_to_sweep(void)
 	return room > MARGIN ? room - MARGIN : 0;
 }
 
-static void visit_cpus(struct haul *haul, const cpu_set_t *cpus)
+/* The free pages that a CPU keeps on lists of its own, which no other CPU can allocate. */
+static uint64_t listed_bytes(int cpu)
 {
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (!CPU_ISSET(cpu, cpus) || room_to_sweep() < RECENT_MOVABLE + RECENT_UNMOVABLE)
-			continue;
-		move_to(cpu);
-		take_movable(haul, RECENT_MOVABLE);
-		take_unmovable(haul, RECENT_UNMOVABLE);
+	FILE *file = fopen("/proc/zoneinfo", "re");
+	uint64_t pages = 0;
+	char line[256];
+	long current = -1;
+
+	while (file && fgets(line, sizeof(line), file)) {
+		const char *start = line + strspn(line, " ");
+
+		if (!strncmp(start, "cpu:", strlen("cpu:")))
+			current = strtol(start + strlen("cpu:"), NULL, 10);
+		else if (current == cpu && !strncmp(start, "count:", strlen("count:")))
+			pages += strtoull(start + strlen("count:"), NULL, 10);
 	}
-	sweep_unpin(cpus);
+	if (file)
+		fclose(file);
+	return pages * (uint64_t)getpagesize();
 }
 
-static void sweep(uint64_t beyond_recent, _Atomic uint64_t *swept)
+/* Allocates until the CPU's lists stop shrinking: the one for this kind is then empty. */
+static void empty_list(struct haul *haul, int cpu)
 {
-	uint64_t movable_max, unmovable_max;
-	struct haul haul = { 0 };
+	uint64_t before, after = listed_bytes(cpu);
+
+	do {
+		before = after;
+		if (!haul_take(haul, STEP + before / 16 / STEP * STEP))
+			return;
+		after = listed_bytes(cpu);
+	} while (after + STEP / 2 < before);
+}
+
+/* A CPU also lists runs of 2, 4 and 8 pages, which only such things as socket buffers are made of.
+ */
+static void take_runs(void)
+{
+	static uint8_t zeros[RUNS_DATAGRAM_BYTES];
+	const int room = 1 << 20;
+	int ends[RUNS_SOCKETS][2], count = 0;
+
+	for (; count < RUNS_SOCKETS; count++) {
+		if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends[count]))
+			break;
+		setsockopt(ends[count][0], SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
+		for (int sent = 0; sent < 6; sent++)
+			send(ends[count][0], zeros, sizeof(zeros), 0);
+	}
+	while (count--) {
+		close(ends[count][0]);
+		close(ends[count][1]);
+	}
+}
+
+/* These pages do not count as free, so taking them brings the kernel no nearer to reclaim. */
+static void sweep_cpu_lists(void)
+{
+	uint64_t movable_left = LISTED_MAX, unmovable_left = LISTED_MAX;
 	cpu_set_t cpus;
 
 	sched_getaffinity(0, sizeof(cpus), &cpus);
-	movable_max = (uint64_t)CPU_COUNT(&cpus) * RECENT_MOVABLE + beyond_recent;
-	unmovable_max = (uint64_t)CPU_COUNT(&cpus) * RECENT_UNMOVABLE + beyond_recent / 8;
-	haul.movable = reserve(movable_max, PROT_READ | PROT_WRITE);
-	haul.unmovable = reserve(table_span(unmovable_max), PROT_READ);
-	visit_cpus(&haul, &cpus);
-	while (haul.movable && haul.movable_size + STEP <= movable_max && room_to_sweep() >= STEP) {
-		if (haul.unmovable && haul.unmovable_size + STEP <= unmovable_max)
-			take_unmovable(&haul, STEP);
-		else
-			take_movable(&haul, STEP);
-		*swept = haul.movable_size + haul.unmovable_size;
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		struct haul movable, unmovable;
+		uint64_t room;
+
+		if (!CPU_ISSET(cpu, &cpus))
+			continue;
+		move_to(cpu);
+		room = cgroup_room() / 2;
+		movable = haul_start(true, MIN(movable_left, room));
+		unmovable = haul_start(false, MIN(unmovable_left, room));
+		empty_list(&movable, cpu);
+		empty_list(&unmovable, cpu);
+		take_runs();
+		movable_left -= movable.size;
+		unmovable_left -= unmovable.size;
+		haul_end(&unmovable);
+		haul_end(&movable);
 	}
-	if (haul.movable)
-		munmap(haul.movable, movable_max);
-	if (haul.unmovable)
-		munmap(haul.unmovable, table_span(unmovable_max));
+	sweep_unpin(&cpus);
+}
+
+/* The CPUs' lists come last, since allocating refills them from the shared ones. */
+static void sweep(uint64_t movable_max, uint64_t unmovable_max, uint64_t (*room)(void),
+		  _Atomic uint64_t *swept)
+{
+	struct haul movable = haul_start(true, movable_max);
+	struct haul unmovable = haul_start(false, unmovable_max);
+
+	while (room() >= 4 * STEP &&
+	       (haul_take(&unmovable, 4 * STEP) || haul_take(&movable, 4 * STEP)))
+		*swept = movable.size + unmovable.size;
+	sweep_cpu_lists();
+	haul_end(&unmovable);
+	haul_end(&movable);
 }
 
 void sweep_recent(void)
 {
+	uint64_t listed = MIN(listed_bytes(sched_getcpu()), LISTED_MAX);
 	_Atomic uint64_t swept;
 
-	sweep(0, &swept);
+	sweep(listed + RECENT_MOVABLE, RECENT_UNMOVABLE, cgroup_room, &swept);
 }
 
 void sweep_free_memory(uint64_t limit, _Atomic uint64_t *swept)
@@ -239,7 +333,9 @@ void sweep_free_memory(uint64_t limit, _Atomic uint64_t *swept)
 		close(fd);
 	}
 	sched_setscheduler(0, SCHED_IDLE, &no_priority);
-	sweep(MIN(limit, room_to_sweep()), swept);
+	limit = MIN(limit, room_to_sweep());
+	if (limit)
+		sweep(limit + listed_bytes(sched_getcpu()), limit / 8, room_to_sweep, swept);
 }
 
 /* Free blocks below the largest size are handed out first, whenever they were freed. */

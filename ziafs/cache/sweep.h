@@ -20,7 +20,13 @@ void sweep_unpin(const cpu_set_t *saved);
 /* Overwrites the pages that this thread has just freed, at most 256 KiB. */
 void sweep_refill(size_t size);
 
-/* Overwrites what every CPU has freed lately. It takes a fraction of a second. */
+/* The same for pages of the kernel's own, such as its copies of pages under writeback. */
+void sweep_refill_unmovable(size_t size);
+
+/*
+ * Overwrites what every CPU has freed lately. It takes a fraction of a second, and about 30 MiB
+ * whether or not the kernel has to reclaim them.
+ */
 void sweep_recent(void);
 
 /*
