@@ -18,6 +18,9 @@ static const struct command {
 	  command_status },
 	{ "lock", "", "lock every mount, token near or not", command_lock },
 	{ "unlock", "", "lift that lock", command_unlock },
+	{ "fsck", "STORE [--repair]", "check a store, or repair it", command_fsck },
+	{ "path", "[--plain] STORE PATH...", "map plain paths to stored ones, or back",
+	  command_path },
 	{ "demo", "", "show it all with a throwaway token", command_demo },
 };
 
