@@ -233,6 +233,8 @@ static void report_losses(const struct survey *survey)
 
 	if (survey->header_was_wrong)
 		report_detail("its header is damaged, and can be put right");
+	if (survey->good_limit == 1 && survey->pages > 1)
+		report_detail("only its first block is good, and that could be another file's");
 	for (size_t i = 0; i < survey->bad_count; i++) {
 		uint64_t from = offset_of(survey->bad[i].first), to;
 
