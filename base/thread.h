@@ -1,4 +1,4 @@
-/* Threads that last as long as the process. */
+/* Threads that nobody joins. */
 #pragma once
 
 #include <pthread.h>

@@ -9,8 +9,9 @@
 #include "ziafs/cache/transfer.h"
 
 enum {
-	/* A scrub that makes no progress for this long is waiting for the caller's own request. */
+	/* A scrub that makes no progress for this long may be waiting for the caller's request. */
 	STALL_MS = 10,
+	JANITOR_PATIENCE_MS = 1000,
 };
 
 int cache_init(const struct id *key, uint64_t limit_bytes, void (*on_progress)(void))
@@ -137,41 +138,57 @@ static bool touches(const struct chunk *chunk, uint64_t offset, uint64_t size)
 	       ledger_pages_in(chunk->key.offset, offset, size);
 }
 
-/* If the janitor stalls, this returns and it goes on. */
-static void scrub_by_janitor(struct cached_file *file, uint64_t offset, uint64_t size)
+/*
+ * may_block says that the caller's own request can hold up a scrub of this file. If the janitor
+ * stalls on the file, this then returns, and the janitor goes on once the request is answered.
+ */
+static void scrub_by_janitor(struct cached_file *file, uint64_t offset, uint64_t size,
+			     bool may_block)
 {
+	uint64_t limit_ms = clock_ms() + JANITOR_PATIENCE_MS;
 	struct chunk *chunk;
 
 	for (int round = 0; round < 2; round++) {
-		bool was_busy = false;
+		bool was_busy = file->scrubs_running;
 
-		DL_FOREACH2(file->chunks, chunk, file_next) {
+		DL_FOREACH2(file->chunks, chunk, file_next)
 			if (touches(chunk, offset, size) && chunk->queue != QUEUE_NONE)
 				ledger_enqueue(chunk, QUEUE_DOOMED);
-			was_busy |= chunk->queue == QUEUE_NONE;
-		}
-		while (file->scrubs_pending)
-			if (!thread_wait_until(&ledger.progress, &ledger.lock,
-					       clock_ms() + STALL_MS))
+		while (file->scrubs_pending) {
+			if (thread_wait_until(&ledger.progress, &ledger.lock,
+					      clock_ms() + STALL_MS))
+				limit_ms = clock_ms() + JANITOR_PATIENCE_MS;
+			else if ((may_block && file->scrubs_running) || clock_ms() >= limit_ms ||
+				 ledger.phase != PHASE_OPEN)
 				return;
+		}
 		/* A chunk that was being scrubbed already may have been refilled meanwhile. */
 		if (!was_busy)
 			break;
 	}
 }
 
-void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size)
+void cache_before_read(uint64_t node_id)
 {
 	struct cached_file *file = hold_file(node_id);
 
 	file->was_reread = file->was_scrubbed;
+	release_file(file);
+}
+
+void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+
+	file->last_read_ms = clock_ms();
 	note_plain(file, offset, size);
 	release_file(file);
 }
 
 /*
  * The kernel copies a write into its cache before it tells us. If we dropped those pages in
- * between, and a READ then filled them from the disk, they lack the write: drop them again.
+ * between, and a READ then filled them from the disk, they lack the write: drop them again. The
+ * writer may have its last page locked, if it ends within one.
  */
 void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 {
@@ -179,9 +196,40 @@ void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 
 	note_plain(file, offset, size);
 	if (file->was_reread && ledger.phase == PHASE_OPEN)
-		scrub_by_janitor(file, offset, size);
+		scrub_by_janitor(file, offset, size, (offset + size) % ledger.page_bytes != 0);
 	file->was_reread = false;
 	file->was_scrubbed = file->scrubs_pending;
+	release_file(file);
+}
+
+void cache_hold_write(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+	uint64_t end = (offset + size) / ledger.page_bytes * ledger.page_bytes;
+
+	if (end > offset)
+		note_plain(file, offset, end - offset);
+	release_file(file);
+}
+
+void cache_after_failed_write(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+
+	if (file->opens)
+		note_plain(file, offset, size);
+	release_file(file);
+}
+
+void cache_hold_read(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	struct cached_file *file = hold_file(node_id);
+	struct chunk *chunk;
+
+	DL_FOREACH2(file->chunks, chunk, file_next)
+		ledger_set_pages(chunk,
+				 chunk->plain & ~ledger_pages_in(chunk->key.offset, offset, size),
+				 chunk->sealed, chunk->moving);
 	release_file(file);
 }
 
@@ -210,7 +258,7 @@ int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size)
 	if (file->transfers)
 		err = await(file);
 	else if (file->chunks)
-		scrub_by_janitor(file, offset, size);
+		scrub_by_janitor(file, offset, size, true);
 	release_file(file);
 	return err;
 }

@@ -32,9 +32,20 @@ bool cache_close(uint64_t node_id);
 /* The kernel has dropped the inode. */
 void cache_forget(uint64_t node_id);
 
-/* Call these before answering a READ or WRITE that goes through the page cache. */
+/* For a READ or WRITE that goes through the page cache: around the I/O, and before answering. */
+void cache_before_read(uint64_t node_id);
 void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size);
 void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size);
+
+/*
+ * For one that waits while the keys are gone. A READ's pages are locked and empty, so no scrub
+ * should wait for them. A WRITE's are in the cache already, and must not be read by others.
+ */
+void cache_hold_read(uint64_t node_id, uint64_t offset, uint64_t size);
+void cache_hold_write(uint64_t node_id, uint64_t offset, uint64_t size);
+
+/* For a WRITE that was refused without being tried, after the answer. */
+void cache_after_failed_write(uint64_t node_id, uint64_t offset, uint64_t size);
 
 /* Scrubs the pages of a range that are stale, or that the kernel is about to free unwiped. */
 int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size);

@@ -39,7 +39,8 @@ struct chunk {
 struct cached_file {
 	uint64_t node_id;
 	unsigned opens, holds;
-	unsigned sealed_chunks, transfers, scrubs_pending;
+	unsigned sealed_chunks, transfers, scrubs_pending, scrubs_running;
+	uint64_t last_read_ms;
 	/* See cache_after_write(). */
 	bool was_scrubbed, was_reread;
 	bool is_awaited, is_forgotten;

@@ -127,6 +127,8 @@ static int start_threads(struct fuse_session *session)
 	kernel_attach(session);
 	request_init(session);
 	umask(0);
+	/* The guardian gets a copy of this stack. */
+	secret_wipe_traces();
 	if (!err)
 		err = or_errno(chdir("/"));
 	if (!err)
@@ -153,13 +155,14 @@ static int start_threads(struct fuse_session *session)
 	return err ? err : workers_start(fuse_session_fd(session), state_note_unmounted);
 }
 
-static void finish(struct fuse_session *session)
+static void finish(bool is_unmounted)
 {
 	if (file_count_rescued())
 		log_error("%zu files had changes that could not be written, and now are lost",
 			  file_count_rescued());
 	status_stop();
-	fuse_session_unmount(session);
+	if (!is_unmounted)
+		mountpoint_detach(options.mountpoint);
 	guardian->unsettled_epoch = epoch_close();
 	guardian->has_ended = true;
 }
@@ -193,8 +196,7 @@ static int serve(void)
 		fuse_session_unmount(session);
 		return EXIT_FAILURE;
 	}
-	state_run(watch_fd, &event, on_settled);
-	finish(session);
+	finish(state_run(watch_fd, &event, on_settled));
 	return EXIT_SUCCESS;
 }
 

@@ -9,15 +9,20 @@
 
 #include "base/log.h"
 
-static void detach_dead_mount(char *path)
+void mountpoint_detach(char *path)
 {
 	char *const argv[] = { "fusermount3", "-uzq", "--", path, NULL };
-	struct statfs unused;
 	pid_t pid;
 
-	if (statfs(path, &unused) && (errno == ENOTCONN || errno == ECONNABORTED) &&
-	    !posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ))
+	if (!posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ))
 		waitpid(pid, NULL, 0);
+}
+
+static bool is_dead_mount(const char *path)
+{
+	struct statfs unused;
+
+	return statfs(path, &unused) && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 
 static int make_absolute(char path[PATH_MAX])
@@ -38,7 +43,8 @@ int mountpoint_prepare(struct options *options)
 
 	while (length > 1 && options->mountpoint[length - 1] == '/')
 		options->mountpoint[--length] = '\0';
-	detach_dead_mount(options->mountpoint);
+	if (is_dead_mount(options->mountpoint))
+		mountpoint_detach(options->mountpoint);
 	err = make_absolute(options->mountpoint);
 	if (err) {
 		log_error("cannot mount on '%s': %s", options->mountpoint, strerror(-err));

@@ -8,3 +8,6 @@
  * the cause and the next step.
  */
 MUST_CHECK int mountpoint_prepare(struct options *options);
+
+/* Unmounts at once, even if files are open. */
+void mountpoint_detach(char *path);

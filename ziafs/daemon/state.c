@@ -22,6 +22,7 @@
 #include "ziafs/keys/pool.h"
 #include "ziafs/store/keytable.h"
 #include "ziafs/tree/file.h"
+#include "ziafs/tree/watch.h"
 
 enum {
 	/* After this the keys go, whatever is unfinished; the rest is dropped, not sealed. */
@@ -50,7 +51,14 @@ static int poke_fd, signal_fd, timer_fd, watch_fd = -1;
 static _Atomic bool is_unmounted;
 static bool should_end, must_sleep, has_told_keyiod, is_serving;
 static const char *absence;
-static uint64_t lease_end_ms, restoring_since_ms;
+static uint64_t lease_end_ms;
+
+/* The securing or restoring that is under way. */
+static struct progress {
+	uint64_t start_ms;
+	uint64_t last_plaintext_ms;
+	bool has_wiped_keys;
+} progress;
 
 const char *state_name(enum state state)
 {
@@ -69,8 +77,11 @@ struct state_report state_report(void)
 	return copy;
 }
 
-static void enter(enum state state, const char *reason, uint64_t took_ms)
+static void enter(enum state state, const char *reason)
 {
+	uint64_t now_ms = clock_ms(), took_ms = now_ms - progress.start_ms;
+
+	progress = (struct progress){ now_ms, now_ms, false };
 	pthread_mutex_lock(&report_lock);
 	report.departures += state == STATE_SECURING;
 	if (state == STATE_LOCKED && report.state == STATE_SECURING)
@@ -117,15 +128,11 @@ static bool is_present(void)
 
 static void hear(const struct presence_event *event)
 {
-	bool was_open = gate_is_open();
-
 	lease_end_ms = event->presence == PRESENCE_HERE ? event->lease_end_ms : 0;
 	absence = reasons[event->presence == PRESENCE_HERE ? PRESENCE_AWAY : event->presence];
 	must_sleep = event->presence == PRESENCE_SLEEP;
 	has_told_keyiod = false;
 	gate_set_lease(lease_end_ms);
-	if (!was_open && gate_is_open())
-		gate_retry();
 }
 
 /* Returns early at an absence, which must be acted on even if a return follows at once. */
@@ -153,6 +160,18 @@ static void listen_to_keyiod(void)
 		absence = "keyiod is not running, so no token can be reached";
 }
 
+static bool is_absence_known(void)
+{
+	return report.state == STATE_LOCKED || report.state == STATE_SECURING;
+}
+
+static int patience_ms(void)
+{
+	if (report.state == STATE_SECURING)
+		return clock_ms() - progress.start_ms < 2 * (uint64_t)SEALING_MS ? 0 : RECONNECT_MS;
+	return should_end ? 0 : watch_fd < 0 ? RECONNECT_MS : -1;
+}
+
 static void wait_for_news(void)
 {
 	struct pollfd fds[] = {
@@ -161,14 +180,14 @@ static void wait_for_news(void)
 		{ timer_fd, POLLIN, 0 },
 		{ watch_fd, POLLIN, 0 },
 	};
-	uint64_t alarm_ms = report.state == STATE_LOCKED ? 0 : MAX(lease_end_ms, 1);
+	uint64_t alarm_ms = is_absence_known() ? 0 : MAX(lease_end_ms, 1);
 	const struct itimerspec alarm = {
 		.it_value = { (time_t)(alarm_ms / 1000), (long)(alarm_ms % 1000) * 1000000 },
 	};
 	eventfd_t pokes;
 
 	timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
-	poll(fds, COUNT_OF(fds), watch_fd < 0 ? RECONNECT_MS : -1);
+	poll(fds, COUNT_OF(fds), patience_ms());
 	eventfd_read(poke_fd, &pokes);
 	should_end |= fds[1].revents != 0;
 	listen_to_keyiod();
@@ -177,6 +196,15 @@ static void wait_for_news(void)
 static bool is_directory(const struct node *node)
 {
 	return S_ISDIR(node->type);
+}
+
+/* The top directory stays open for df, and a name moved there keeps its long timeout. */
+static bool is_within_reach(const struct node *node)
+{
+	for (const struct link *link = node->links; link; link = link->next)
+		if (node_id(link->parent) == NODE_ROOT_ID)
+			return true;
+	return file_is_open(node);
 }
 
 /*
@@ -189,43 +217,32 @@ static void drop_metadata(void)
 
 	for (size_t cursor = 0; (id = node_next_id(&cursor, is_directory));)
 		kernel_drop_listing(id);
-	for (size_t cursor = 0; (id = node_next_id(&cursor, file_is_open));)
+	for (size_t cursor = 0; (id = node_next_id(&cursor, is_within_reach));)
 		kernel_drop_attributes(id);
 }
 
-enum outcome {
-	OUTCOME_DRAINED, /* no plaintext is cached, and none is on its way there */
-	OUTCOME_LATE,
-	OUTCOME_CALLED_OFF,
-};
-
-static enum outcome drain(uint64_t start_ms, uint64_t deadline_ms)
+static void *write_rescued(void *unused)
 {
-	while (clock_ms() < deadline_ms) {
-		bool is_slow = clock_ms() >= start_ms + STUCK_MS;
-		bool was_quiet = gate_is_quiet() || is_slow;
-
-		if (is_slow)
-			listen_to_keyiod();
-		if (is_unmounted || (is_slow && is_present()))
-			return OUTCOME_CALLED_OFF;
-		if (!cache_wait_until_secure(clock_ms() + STEP_MS))
-			gate_retry();
-		else if (was_quiet)
-			return OUTCOME_DRAINED;
-		else
-			usleep(200);
-	}
-	return OUTCOME_LATE;
+	file_write_rescued();
+	secret_wipe_traces();
+	return NULL;
 }
 
 static void wipe_keys(void)
 {
-	gate_move(GATE_SHUT);
+	uint64_t stuck_ms = clock_ms() + STUCK_MS;
+
+	/* There will be no return to write these after. */
+	if ((should_end || is_unmounted) && file_count_rescued() &&
+	    !thread_start(write_rescued, NULL, "rescue"))
+		while (file_count_rescued() && clock_ms() < stuck_ms)
+			usleep(STEP_MS * 1000);
 	cache_shut();
+	gate_move(GATE_SHUT);
 	pool_drain();
 	keyring_wipe();
 	file_new_visit();
+	progress.has_wiped_keys = true;
 }
 
 static void wipe_buffers(void)
@@ -234,48 +251,68 @@ static void wipe_buffers(void)
 
 	while (!(workers_wipe() && gate_is_quiet()) && clock_ms() < stuck_ms)
 		usleep(200);
+	watch_wipe();
 	secret_wipe_traces();
 }
 
-static void secure(void)
+static void begin_securing(void)
 {
-	const char *reason = should_end ? "the mount is ending" : absence;
-	uint64_t start_ms = clock_ms();
-	bool was_serving = is_serving;
-
-	is_serving = false;
 	gate_move(GATE_DRAINING);
-	enter(STATE_SECURING, reason, 0);
-	if (was_serving)
-		guardian_run_hooks("departure", reason);
+	enter(STATE_SECURING, should_end ? "the mount is ending" : absence);
+	if (is_serving)
+		guardian_run_hooks("departure", report.reason);
+	is_serving = false;
 	drop_metadata();
 	cache_secure();
-	if (drain(start_ms, start_ms + SEALING_MS) == OUTCOME_CALLED_OFF)
-		return;
-	wipe_keys();
-	/* While a stuck disk keeps a page from being dropped, this is not locked, and does not say
-	 * so. */
-	if (drain(start_ms, should_end ? clock_ms() + SEALING_MS : UINT64_MAX) ==
-	    OUTCOME_CALLED_OFF)
-		return;
+}
+
+/* Whether no plaintext is cached, and none is on its way there. It waits a moment for that. */
+static bool is_drained(void)
+{
+	bool was_quiet = gate_is_quiet() || clock_ms() >= progress.last_plaintext_ms + STUCK_MS;
+
+	if (cache_wait_until_secure(0)) {
+		usleep(was_quiet ? 0 : 200);
+		return was_quiet;
+	}
+	if (!cache_wait_until_secure(clock_ms() + STEP_MS))
+		gate_retry();
+	progress.last_plaintext_ms = clock_ms();
+	return false;
+}
+
+static void finish_securing(void)
+{
+	uint64_t names_expire_ms = progress.start_ms + OPS_TOP_NAME_MS + STEP_MS, now_ms;
+
 	wipe_buffers();
 	/* Again, for answers that were on their way the first time. */
 	drop_metadata();
 	if (guardian->sweep != SWEEP_UNNEEDED)
 		sweep_recent();
-	if (was_serving && clock_ms() < start_ms + OPS_TOP_NAME_MS + STEP_MS)
-		usleep((useconds_t)(start_ms + OPS_TOP_NAME_MS + STEP_MS - clock_ms()) * 1000);
-	guardian->plain_bytes = 0;
+	now_ms = clock_ms();
+	if (now_ms < names_expire_ms)
+		usleep((useconds_t)(names_expire_ms - now_ms) * 1000);
 	guardian_sweep(true);
-	enter(STATE_LOCKED, reason, clock_ms() - start_ms);
-	log_info("locked: %s", reason);
+	enter(STATE_LOCKED, report.reason);
+	log_info("locked: %s", report.reason);
+}
+
+/* While a stuck disk keeps a page from being dropped, this is not locked, and does not say so. */
+static void continue_securing(void)
+{
+	bool is_done = is_drained();
+
+	if (!progress.has_wiped_keys && (is_done || clock_ms() >= progress.start_ms + SEALING_MS))
+		wipe_keys();
+	else if (is_done)
+		finish_securing();
 }
 
 static void begin_restoring(void)
 {
-	restoring_since_ms = clock_ms();
 	gate_move(GATE_SHUT);
-	enter(STATE_RESTORING, reasons[PRESENCE_HERE], 0);
+	enter(STATE_RESTORING, reasons[PRESENCE_HERE]);
 	guardian_sweep(false);
 	keyring_resume();
 }
@@ -289,7 +326,7 @@ static void continue_restoring(void)
 		if (err == -ENOKEY)
 			return;
 		if (err) {
-			log_error(STORE_SETTINGS " is damaged; restore it from any backup");
+			log_error(STORE_SETTINGS " is damaged; run 'zia fsck STORE --repair'");
 			should_end = true;
 			return;
 		}
@@ -302,17 +339,16 @@ static void continue_restoring(void)
 			guardian_run_hooks("return", reasons[PRESENCE_HERE]);
 	}
 	if (cache_is_restored()) {
-		enter(STATE_UNLOCKED, reasons[PRESENCE_HERE], clock_ms() - restoring_since_ms);
+		enter(STATE_UNLOCKED, reasons[PRESENCE_HERE]);
 		if (report.departures)
 			log_info("unlocked");
 	}
 }
 
-static void stay_locked(void)
+static void follow_sleep(void)
 {
 	uint64_t deadline_ms = clock_ms() + STUCK_MS;
 
-	enter(STATE_LOCKED, absence, 0);
 	gate_move(must_sleep ? GATE_SLEEP : GATE_SHUT);
 	if (!must_sleep || has_told_keyiod)
 		return;
@@ -323,33 +359,52 @@ static void stay_locked(void)
 	has_told_keyiod = true;
 }
 
-void state_run(int fd, const struct presence_event *first, void (*on_settled)(void))
+static void step(void)
+{
+	uint64_t elapsed_ms;
+
+	if (!is_present() && !is_absence_known())
+		begin_securing();
+	if (report.state == STATE_SECURING)
+		continue_securing();
+	/* A quick securing is finished even if the token is back; a slow one is called off. */
+	elapsed_ms = clock_ms() - progress.start_ms;
+	if (is_present() && (report.state == STATE_LOCKED ||
+			     (report.state == STATE_SECURING && elapsed_ms >= STUCK_MS)))
+		begin_restoring();
+	if (report.state == STATE_RESTORING)
+		continue_restoring();
+	if (report.state == STATE_LOCKED)
+		enter(STATE_LOCKED, absence);
+	if (report.state == STATE_LOCKED ||
+	    (report.state == STATE_SECURING && elapsed_ms >= SEALING_MS + STUCK_MS))
+		follow_sleep();
+}
+
+static bool has_ended(void)
+{
+	if (report.state == STATE_SECURING &&
+	    clock_ms() - progress.start_ms >= 2 * (uint64_t)SEALING_MS)
+		return is_unmounted || should_end;
+	return is_unmounted || (should_end && report.state == STATE_LOCKED);
+}
+
+bool state_run(int fd, const struct presence_event *first, void (*on_settled)(void))
 {
 	watch_fd = fd;
 	hear(first);
 	if (!is_present())
 		wipe_keys();
-	while (!is_unmounted) {
-		if (!is_present() && report.state != STATE_LOCKED)
-			secure();
-		if (should_end && report.state == STATE_LOCKED)
-			break;
-		if (is_present() &&
-		    (report.state == STATE_LOCKED || report.state == STATE_SECURING))
-			begin_restoring();
-		if (report.state == STATE_RESTORING)
-			continue_restoring();
-		if (report.state == STATE_LOCKED)
-			stay_locked();
+	for (step(); !has_ended(); step()) {
 		if (on_settled && report.state != STATE_RESTORING) {
 			on_settled();
 			on_settled = NULL;
 		}
 		guardian->plain_bytes = cache_totals().plain_bytes;
-		if (!should_end && report.state != STATE_SECURING)
-			wait_for_news();
+		wait_for_news();
 	}
 	guardian->plain_bytes = cache_totals().plain_bytes;
 	wipe_keys();
 	wipe_buffers();
+	return is_unmounted;
 }

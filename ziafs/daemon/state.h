@@ -27,11 +27,11 @@ void state_poke(void);
 void state_note_unmounted(void);
 
 /*
- * Runs until the file system is unmounted, or secured after a signal. watch_fd comes from
- * client_watch(), and first is what it said last. on_settled() runs when the first state is
+ * Runs until the file system is unmounted (true), or secured after a signal (false). watch_fd comes
+ * from client_watch(), and first is what it said last. on_settled() runs when the first state is
  * reached.
  */
-void state_run(int watch_fd, const struct presence_event *first, void (*on_settled)(void));
+bool state_run(int watch_fd, const struct presence_event *first, void (*on_settled)(void));
 
 struct state_report state_report(void);
 const char *state_name(enum state state);

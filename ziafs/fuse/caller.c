@@ -8,11 +8,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "base/secret.h"
+#include "base/thread.h"
 
 #define BIT(signal) ((uint64_t)1 << ((signal)-1))
 
+enum {
+	SEARCH_MS = 200,
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t searched = PTHREAD_COND_INITIALIZER;
 static pid_t *stopped;
 static size_t stopped_count;
 
@@ -86,9 +92,51 @@ static bool has_mapped(pid_t thread, uint64_t ino)
 	return has;
 }
 
+/* Whoever is second to be done with it frees it. */
+struct search {
+	pid_t thread;
+	uint64_t ino;
+	bool is_found, is_finished, is_abandoned;
+};
+
+static void *search_mappings(void *arg)
+{
+	struct search *search = arg;
+	bool is_found = has_mapped(search->thread, search->ino);
+
+	secret_wipe_traces();
+	pthread_mutex_lock(&lock);
+	search->is_found = is_found;
+	search->is_finished = true;
+	if (search->is_abandoned)
+		free(search);
+	pthread_cond_broadcast(&searched);
+	pthread_mutex_unlock(&lock);
+	return NULL;
+}
+
 bool caller_may_be_faulting(pid_t thread, uint64_t ino)
 {
-	return !is_known_to_be_in_read(thread) && has_mapped(thread, ino);
+	uint64_t deadline_ms = clock_ms() + SEARCH_MS;
+	struct search *search;
+	bool may;
+
+	if (is_known_to_be_in_read(thread))
+		return false;
+	/* On a thread of its own: a waiting fault can hold the lock that its mappings are under. */
+	search = must(malloc(sizeof(*search)));
+	*search = (struct search){ .thread = thread, .ino = ino, .is_found = true };
+	if (thread_start(search_mappings, search, "mappings"))
+		search->is_finished = true;
+	pthread_mutex_lock(&lock);
+	while (!search->is_finished && thread_wait_until(&searched, &lock, deadline_ms))
+		;
+	may = search->is_found;
+	search->is_abandoned = true;
+	if (search->is_finished)
+		free(search);
+	pthread_mutex_unlock(&lock);
+	return may;
 }
 
 bool caller_stop(pid_t thread)

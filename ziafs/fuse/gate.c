@@ -32,7 +32,8 @@ struct summary {
 struct waiter {
 	struct waiter *prev, *next;
 	struct summary summary;
-	bool is_interrupted;
+	bool is_interrupted; /* under the lock; the rest belongs to the gate's thread */
+	bool is_known_to_cache, is_examined, may_be_faulting;
 	size_t size;
 	uint8_t request[];
 };
@@ -52,7 +53,10 @@ static _Atomic size_t passing, waiting;
 
 void gate_set_lease(uint64_t end_ms)
 {
-	lease_end_ms = end_ms;
+	uint64_t old_end_ms = atomic_exchange(&lease_end_ms, end_ms);
+
+	if (clock_ms() >= old_end_ms)
+		gate_retry();
 }
 
 bool gate_is_open(void)
@@ -83,7 +87,12 @@ size_t gate_count_waiting(void)
 
 bool gate_is_quiet(void)
 {
-	return !passing;
+	bool is_quiet;
+
+	pthread_mutex_lock(&lock);
+	is_quiet = !passing && !should_review;
+	pthread_mutex_unlock(&lock);
+	return is_quiet;
 }
 
 /* These reveal nothing, and holding them would stop close(), df, unmounting or securing itself. */
@@ -127,11 +136,13 @@ static struct summary summarize(const struct fuse_in_header *header)
 	const struct fuse_write_in *write = request_body(header);
 	const struct fuse_setattr_in *change = request_body(header);
 
+	/* Only I/O that bypasses the page cache names a lock owner. */
 	if (header->opcode == FUSE_READ)
-		return (struct summary){ *header, read->offset, read->size,
+		return (struct summary){ *header, read->offset, read->lock_owner ? 0 : read->size,
 					 read->flags & O_NONBLOCK };
 	if (header->opcode == FUSE_WRITE)
-		return (struct summary){ *header, write->offset, write->size,
+		return (struct summary){ *header, write->offset,
+					 write->lock_owner ? 0 : write->size,
 					 write->flags & O_NONBLOCK };
 	/* A truncation stops writeback, and so the invalidation of any dirty page. */
 	if (header->opcode == FUSE_SETATTR && (change->valid & FATTR_SIZE))
@@ -148,28 +159,67 @@ static bool may_pass(const struct summary *request)
 				   request->header.opcode == FUSE_READ);
 }
 
-/* The error to answer with, or 0 to keep waiting. A failed READ for a mapping can be SIGBUS. */
-static int refusal(const struct waiter *waiter)
+static bool may_be_faulting(struct waiter *waiter)
 {
 	const struct fuse_in_header *header = &waiter->summary.header;
-	bool is_read = header->opcode == FUSE_READ;
-	pid_t thread = (pid_t)header->pid;
+
+	if (header->opcode == FUSE_READ && !waiter->is_examined)
+		waiter->may_be_faulting =
+			caller_may_be_faulting((pid_t)header->pid, node_by_id(header->nodeid)->ino);
+	waiter->is_examined = true;
+	return waiter->may_be_faulting;
+}
+
+/* A fault that fails with a signal pending is taken again, after the signal. */
+static bool is_stopped_for_sleep(const struct fuse_in_header *header)
+{
+	bool is_stopped = caller_stop((pid_t)header->pid);
+
+	if (position == GATE_SLEEP)
+		return is_stopped || header->opcode != FUSE_READ;
+	caller_continue_all();
+	return false;
+}
+
+/* The error to answer with, or 0 to keep waiting. A failed READ for a mapping can be SIGBUS. */
+static int refusal(struct waiter *waiter, bool is_interrupted)
+{
+	const struct fuse_in_header *header = &waiter->summary.header;
 	enum caller_signal signal;
 
-	/* A fault that fails with a signal pending is taken again, after the signal. */
-	if (position == GATE_SLEEP && (caller_stop(thread) || !is_read))
+	if (position == GATE_SLEEP && is_stopped_for_sleep(header))
 		return -EINTR;
 	if (policy == GATE_POLICY_FAIL && !gate_is_open())
 		return -ENOKEY;
 	if (policy == GATE_POLICY_NONBLOCK && waiter->summary.is_nonblocking && !gate_is_open() &&
-	    !(is_read && caller_may_be_faulting(thread, node_by_id(header->nodeid)->ino)))
+	    !may_be_faulting(waiter))
 		return -EAGAIN;
-	if (!waiter->is_interrupted)
+	signal = is_interrupted ? caller_signal((pid_t)header->pid) : CALLER_UNDISTURBED;
+	if (signal == CALLER_ASKED_TO_END && may_be_faulting(waiter))
 		return 0;
-	signal = caller_signal(thread);
-	if (signal == CALLER_ASKED_TO_END && is_read)
-		return caller_may_be_faulting(thread, node_by_id(header->nodeid)->ino) ? 0 : -EINTR;
 	return signal == CALLER_UNDISTURBED ? 0 : -EINTR;
+}
+
+/* The kernel leaves a failed write's data in its pages, where we can reach it only afterwards. */
+static void refuse(const struct summary *request, int err)
+{
+	request_fail(request->header.unique, err);
+	if (request->header.opcode == FUSE_WRITE)
+		cache_after_failed_write(request->header.nodeid, request->offset, request->size);
+}
+
+static void tell_cache(struct waiter *waiter)
+{
+	const struct summary *request = &waiter->summary;
+	enum gate_position now = position;
+
+	if (waiter->is_known_to_cache || (now != GATE_SHUT && now != GATE_SLEEP))
+		return;
+	waiter->is_known_to_cache = true;
+	if (request->header.opcode == FUSE_READ)
+		cache_hold_read(request->header.nodeid, request->offset, request->size);
+	else if (request->header.opcode == FUSE_WRITE)
+		cache_hold_write(request->header.nodeid, request->offset, request->size);
 }
 
 static void hold(const struct summary *summary, uint64_t retries_before)
@@ -252,15 +302,16 @@ static bool review(bool retry)
 	bool any_interrupted = false;
 
 	for (struct waiter *waiter = waiters, *later; waiter; waiter = later) {
-		struct waiter copy = *waiter;
-		bool is_answered;
+		bool is_interrupted = waiter->is_interrupted, is_answered;
 		int err;
 
 		pthread_mutex_unlock(&lock);
 		is_answered = retry && replay(waiter);
-		err = is_answered ? 0 : refusal(&copy);
+		err = is_answered ? 0 : refusal(waiter, is_interrupted);
 		if (err)
-			request_fail(copy.summary.header.unique, err);
+			refuse(&waiter->summary, err);
+		else if (!is_answered)
+			tell_cache(waiter);
 		pthread_mutex_lock(&lock);
 		later = waiter->next;
 		if (is_answered || err) {

@@ -9,22 +9,26 @@
 
 _Static_assert(2 * XATTR_ROOM <= REQUEST_DATA_MAX, "a desk holds a list of attributes");
 
-static void reply_attributes(fuse_req_t req, fuse_ino_t ino, struct node *node)
+static int describe(struct node *node, struct stat *st)
 {
-	struct stat st;
-	int err = descriptor_stat(node, &st);
+	int err = descriptor_stat(node, st);
 
-	if (!err)
-		err = entry_describe(node, &st);
+	return err ? err : entry_describe(node, st);
+}
+
+static void reply_attributes(fuse_req_t req, fuse_ino_t ino, const struct stat *st, int err)
+{
 	if (err)
 		ops_reply(req, ino, err);
 	else
-		fuse_reply_attr(req, &st, ops_attribute_timeout(node));
+		fuse_reply_attr(req, st, ops_attribute_timeout(node_by_id(ino)));
 }
 
 static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
-	reply_attributes(req, ino, node_by_id(ino));
+	struct stat st;
+
+	reply_attributes(req, ino, &st, describe(node_by_id(ino), &st));
 }
 
 static int set_size(struct node *node, uint64_t size)
@@ -98,15 +102,16 @@ static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *wanted, int 
 		       struct fuse_file_info *info)
 {
 	struct node *node = node_by_id(ino);
-	int fd = descriptor_hold(node),
-	    err = fd < 0 ? fd : set_attributes(node, fd, wanted, changes);
+	int fd = descriptor_hold(node), err = fd;
+	struct stat st;
 
-	if (err)
-		ops_reply(req, ino, err);
-	else
-		reply_attributes(req, ino, node);
-	if (fd >= 0)
+	if (fd >= 0) {
+		err = set_attributes(node, fd, wanted, changes);
+		if (!err)
+			err = describe(node, &st);
 		descriptor_release(node);
+	}
+	reply_attributes(req, ino, &st, err);
 }
 
 /* Returns the descriptor, held, or has answered with an error. */

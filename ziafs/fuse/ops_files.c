@@ -55,8 +55,10 @@ static bool is_direct(const struct fuse_file_info *info)
 static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 		    struct fuse_file_info *info)
 {
-	ssize_t got = file_read(node_by_id(ino), desk->out, size, (uint64_t)offset);
+	ssize_t got;
 
+	cache_before_read(ino);
+	got = file_read(node_by_id(ino), desk->out, size, (uint64_t)offset);
 	if (got < 0) {
 		ops_reply(req, ino, (int)got);
 		return;

@@ -93,6 +93,6 @@ int direct_explain(int err)
 	if (err != -EBADMSG)
 		return client_explain(err);
 	log_error(STORE_SETTINGS " is damaged or was tampered with: it is not authentic");
-	log_hint("restore that file from any backup: it never changes");
+	log_hint("'zia fsck STORE --repair' restores it from its spare copy");
 	return EXIT_FAILURE;
 }

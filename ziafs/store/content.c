@@ -59,6 +59,10 @@ ssize_t content_read(const struct content *content, uint8_t *out, size_t size, u
 	if (file->state == ENDING_DAMAGED &&
 	    (offset + size == file->size || last == block_last(file->size)))
 		return -EBADMSG;
+	/* The first page, header and all, could be another file's: the second would not match it.
+	 */
+	if (file->state == ENDING_DAMAGED && !last)
+		last++;
 	err = block_read_pages(content->fd, pages, first, last - first + 1);
 	for (uint64_t number = first; !err && number <= last; number++) {
 		uint64_t from = number * BLOCK_BYTES + block_skip(number);
@@ -70,7 +74,7 @@ ssize_t content_read(const struct content *content, uint8_t *out, size_t size, u
 			continue;
 		}
 		err = open_page(bytes, file, number, &pages[number - first]);
-		if (!err)
+		if (!err && from < end)
 			memcpy(out + (MAX(from, start) - start), bytes + (MAX(from, start) - from),
 			       MIN(to, end) - MAX(from, start));
 	}
@@ -236,6 +240,9 @@ int content_truncate(struct content *content, uint64_t size)
 
 	if (size > SIZE_LIMIT)
 		return -EFBIG;
+	if (size && content->end.state == ENDING_DAMAGED &&
+	    block_last(size) == block_last(content->end.size))
+		return -EBADMSG;
 	if (size <= content->end.size)
 		return cut(content, size);
 	err = begin_edit(content, &edit);

@@ -1,6 +1,7 @@
 #include "ziafs/store/ending.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "ziafs/store/epoch.h"
@@ -108,6 +109,15 @@ static int give_up(struct ending *ending, const struct page *first)
 	return 0;
 }
 
+/* With no header, no block can tell its epoch, so go by the file's times. */
+static bool was_written_before_a_crash(int fd)
+{
+	struct stat st;
+
+	return epoch_any_unclean() && !fstat(fd, &st) &&
+	       (epoch_was_unclean_at(st.st_ctime) || epoch_was_unclean_at(st.st_mtime));
+}
+
 int ending_find(struct ending *ending, int fd, uint64_t stored_size)
 {
 	uint64_t pages = stored_size / PAGE_BYTES;
@@ -123,7 +133,7 @@ int ending_find(struct ending *ending, int fd, uint64_t stored_size)
 	if (result && result != -EBADMSG)
 		return result;
 	if (result || block_is_hole(&first)) {
-		if (!epoch_any_unclean())
+		if (!was_written_before_a_crash(fd))
 			return -EBADMSG;
 		*ending = (struct ending){ .state = ENDING_TORN };
 		return 0;

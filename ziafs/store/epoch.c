@@ -18,6 +18,9 @@ enum {
 	LIST_ENTRIES = 256,
 	OTHERS_MAX = 16 * LIST_ENTRIES,
 	PERIOD_S = 30,
+	/* How far from the start of its epoch a write's time can be. A sync may be slow. */
+	EARLIEST_S = 60,
+	LATEST_S = 600,
 	SETTLE_PATIENCE_MS = 20,
 };
 
@@ -158,13 +161,10 @@ int epoch_open(int store_fd)
 
 static int begin_epoch(void)
 {
-	uint64_t epoch;
+	uint64_t epoch =
+		(uint64_t)(uint32_t)time(NULL) << 16 | (1 + randombytes_uniform(UINT16_MAX));
 	int err;
 
-	do {
-		randombytes_buf(&epoch, sizeof(epoch));
-		epoch >>= 16;
-	} while (!epoch);
 	push(self.live, &self.live_count, COUNT_OF(self.live), epoch);
 	err = save_list(0, true);
 	if (err)
@@ -242,6 +242,25 @@ bool epoch_is_unclean(uint64_t epoch)
 		  contains(self.others, self.others_count, epoch);
 	pthread_mutex_unlock(&self.lock);
 	return unclean;
+}
+
+static bool any_spans(const uint64_t *epochs, size_t count, time_t time)
+{
+	while (count && (uint32_t)(time + EARLIEST_S - (time_t)(epochs[count - 1] >> 16)) >
+				EARLIEST_S + LATEST_S)
+		count--;
+	return count;
+}
+
+bool epoch_was_unclean_at(time_t time)
+{
+	bool was;
+
+	pthread_mutex_lock(&self.lock);
+	was = any_spans(self.unclean, self.unclean_count, time) ||
+	      any_spans(self.others, self.others_count, time);
+	pthread_mutex_unlock(&self.lock);
+	return was;
 }
 
 bool epoch_any_unclean(void)

@@ -15,6 +15,7 @@ MUST_CHECK int epoch_current(uint64_t *epoch);
 void epoch_abandon(uint64_t epoch);
 
 bool epoch_is_unclean(uint64_t epoch);
+bool epoch_was_unclean_at(time_t time);
 
 /* Reads the other laptops' lists again. Returns whether any epoch is unclean. */
 bool epoch_any_unclean(void);

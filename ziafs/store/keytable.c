@@ -208,12 +208,18 @@ void keytable_rest(void)
 
 void keytable_wipe(void)
 {
+	struct entry *entry, *later;
+
 	pthread_mutex_lock(&lock);
 	sodium_memzero(shield, sizeof(*shield));
-	for (struct entry *entry = entries; entry; entry = entry->hh.next) {
-		sodium_memzero(&entry->shielded, sizeof(entry->shielded));
-		entry->present = false;
-		entry->refused_until_ms = 0;
+	entry = entries;
+	HASH_CLEAR(hh, entries);
+	for (; entry; entry = later) {
+		later = entry->hh.next;
+		if (entry->spare)
+			find_or_add(&entry->id)->spare = entry->spare;
+		sodium_memzero(entry, sizeof(*entry));
+		free(entry);
 	}
 	present_count = 0;
 	pthread_mutex_unlock(&lock);

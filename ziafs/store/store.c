@@ -40,7 +40,7 @@ static int read_settings(struct store *store, const char *path)
 		log_hint("upgrade ZIA");
 	} else if (!is_ours || size != sizeof(struct settings)) {
 		log_error(STORE_SETTINGS " in '%s' is damaged", path);
-		log_hint("restore that file from any backup: it never changes");
+		log_hint("'zia fsck STORE --repair' restores it from its spare copy");
 	} else {
 		store->settings = file.settings;
 		return 0;
@@ -105,6 +105,9 @@ int store_save_settings(struct store *store)
 	err = cipher_waiting_key(settings->waiting_key, &settings->store_key.id);
 	if (!err)
 		err = compute_mac(settings->mac, settings);
+	/* Every seal is bound to the store id, so the loss of one small file must not lose that. */
+	if (!err)
+		err = store_save_meta(store, "spare", STORE_SETTINGS, settings, sizeof(*settings));
 	return err ? err : file_save(store->fd, STORE_SETTINGS, settings, sizeof(*settings));
 }
 

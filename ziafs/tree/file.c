@@ -302,9 +302,14 @@ int file_set_times(struct node *node, int fd, const struct timespec times[2])
 static int write_unwritten(struct node *node)
 {
 	struct content *content;
+	bool exists;
 	int err;
 
-	if (!unwritten_exists(&node->file->unwritten))
+	/* file_rescue() has the lock from before it acknowledges until it has written or kept. */
+	pthread_rwlock_rdlock(&node->file->lock);
+	exists = unwritten_exists(&node->file->unwritten);
+	pthread_rwlock_unlock(&node->file->lock);
+	if (!exists)
 		return 0;
 	err = file_lock(node, FILE_TO_CHANGE, &content);
 	if (!err)
@@ -371,7 +376,9 @@ void file_rescue(struct node *node, const uint8_t *data, size_t size, uint64_t o
 	is_locked = lock_unless_stuck(file);
 	if (is_locked) {
 		acknowledge(arg);
-		is_written = !prepare(node, file, FILE_TO_CHANGE) &&
+		file->is_changed = true;
+		/* Without flushing: whatever is unwritten by now is newer than this. */
+		is_written = !prepare(node, file, FILE_TO_READ) &&
 			     !content_write(&file->content, data, size, offset);
 	}
 	if (!is_written)
@@ -393,18 +400,21 @@ static bool is_rescued(const struct node *node)
 
 static bool is_deleted_and_closed(const struct node *node)
 {
-	bool is;
+	struct stat st;
+	bool is_closed;
 
 	table_lock();
-	is = !node->links && node->file->users == 1;
+	is_closed = node->file->users == 1;
 	table_unlock();
-	return is;
+	return is_closed && !lower_stat(node->fd, "", &st, NULL) && !st.st_nlink;
 }
 
 void file_write_rescued(void)
 {
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	struct node *node;
 
+	pthread_mutex_lock(&one_at_a_time);
 	for (size_t cursor = 0; rescued_count && (node = node_next(&cursor, is_rescued));) {
 		if (is_deleted_and_closed(node))
 			unwritten_discard(&node->file->unwritten);
@@ -420,6 +430,7 @@ void file_write_rescued(void)
 		}
 		node_unref(node);
 	}
+	pthread_mutex_unlock(&one_at_a_time);
 }
 
 size_t file_count_rescued(void)

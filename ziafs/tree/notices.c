@@ -10,8 +10,7 @@
 #include "ziafs/store/lower.h"
 
 enum {
-	GAINS = IN_CREATE | IN_MOVED_TO,
-	LOSSES = IN_DELETE | IN_MOVED_FROM,
+	CHANGES = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB,
 	/* The kernel's queue is emptied this often while things change, lest it overflow. */
 	DRAIN_MS = 25,
 	DRAINS_PER_BATCH = 8,
@@ -50,8 +49,7 @@ void notices_watch(struct folder *folder, int fd)
 
 	if (folder->watch || inotify < 0)
 		return;
-	id = inotify_add_watch(inotify, lower_fd_path(fd).text,
-			       GAINS | LOSSES | IN_MODIFY | IN_ATTRIB | IN_EXCL_UNLINK);
+	id = inotify_add_watch(inotify, lower_fd_path(fd).text, CHANGES | IN_EXCL_UNLINK);
 	if (id < 0)
 		return;
 	table_lock();
@@ -106,8 +104,6 @@ static void record(struct notice **notices, const struct inotify_event *event, s
 	if (!watch || (event->mask & IN_IGNORED))
 		return;
 	notice = notice_for(notices, watch->folder->node);
-	notice->has_new_entries |= (event->mask & GAINS) != 0;
-	notice->has_lost_entries |= (event->mask & LOSSES) != 0;
 	notice->everything |= *names >= NAMES_MAX;
 	if (!event->len || notice->everything)
 		return;

@@ -13,7 +13,6 @@ struct notice {
 	struct node *node; /* with a reference */
 	struct noticed_name *names;
 	bool everything; /* too much to list */
-	bool has_new_entries, has_lost_entries;
 	UT_hash_handle hh;
 };
 

@@ -1,5 +1,6 @@
 #include "ziafs/tree/watch.h"
 
+#include <sodium.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -24,6 +25,9 @@ struct suspect {
 };
 
 static bool (*keys_are_here)(void);
+static pthread_mutex_t name_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct name *outdated_name;
+static _Atomic unsigned wipes;
 
 static struct suspect *list_suspects(const struct notice *notice)
 {
@@ -49,15 +53,31 @@ static struct suspect *list_suspects(const struct notice *notice)
 	return suspects;
 }
 
+void watch_wipe(void)
+{
+	pthread_mutex_lock(&name_lock);
+	sodium_memzero(outdated_name, sizeof(*outdated_name));
+	wipes++;
+	pthread_mutex_unlock(&name_lock);
+}
+
+/* The kernel may keep this thread waiting through a lock, so the name is where that can wipe it. */
 static int drop_name(const struct visit *visit, const struct suspect *suspect)
 {
 	struct name plain;
+	unsigned wipes_before = wipes;
 	int err = directory_plain_name(&visit->scan->directory, tree_store, visit->fd,
 				       suspect->stored, &plain);
 
+	pthread_mutex_lock(&name_lock);
+	if (!err && wipes == wipes_before)
+		*outdated_name = plain;
+	pthread_mutex_unlock(&name_lock);
+	sodium_memzero(&plain, sizeof(plain));
+	secret_wipe_traces();
 	if (!err)
-		kernel_drop_name(node_id(visit->node), plain.text);
-	return err;
+		kernel_drop_name(node_id(visit->node), outdated_name->text);
+	return err || wipes == wipes_before ? err : -ENOKEY;
 }
 
 /* Returns 1 if the name leads where it did, 0 if not, or an error. */
@@ -116,11 +136,12 @@ static bool outdates_scan(const struct visit *visit, const struct notice *notice
 static void act_on(const struct notice *notice)
 {
 	struct visit visit;
-	bool is_outdated, is_explained;
+	bool is_known, is_outdated, is_explained;
 
-	if (!notice->node->lookups && node_id(notice->node) != NODE_ROOT_ID)
-		return;
-	if (folder_enter(&visit, notice->node))
+	table_lock();
+	is_known = notice->node->lookups || node_id(notice->node) == NODE_ROOT_ID;
+	table_unlock();
+	if (!is_known || folder_enter(&visit, notice->node))
 		return;
 	/* A new key can take a name from the entry that had it. */
 	is_outdated = outdates_scan(&visit, notice);
@@ -145,7 +166,6 @@ static void *follow_changes(void *unused)
 		notices_free(notices);
 		if (cipher_is_awake())
 			cipher_rest();
-		secret_wipe_traces();
 	}
 	return NULL;
 }
@@ -153,5 +173,6 @@ static void *follow_changes(void *unused)
 int watch_start(bool (*is_unlocked)(void))
 {
 	keys_are_here = is_unlocked;
+	outdated_name = must(secret_alloc(sizeof(*outdated_name)));
 	return thread_start(follow_changes, NULL, "watch");
 }

@@ -7,3 +7,6 @@
 
 /* Changes are acted on only while is_unlocked() holds, since that takes keys. */
 MUST_CHECK int watch_start(bool (*is_unlocked)(void));
+
+/* Wipes the one plain name that it may hold. */
+void watch_wipe(void);
