@@ -12,7 +12,6 @@
 #include "base/paths.h"
 
 enum {
-	MESSAGE_BYTES = 2048,
 	LOG_FILE_LIMIT = 1 << 20,
 };
 
@@ -27,24 +26,27 @@ static int control_length(const unsigned char *text)
 	return text[0] < 0x20 || text[0] == 0x7f;
 }
 
-__attribute__((format(printf, 2, 0))) static void format_text(char out[MESSAGE_BYTES],
-							      const char *format, va_list args)
+/* Returns text to free(). */
+__attribute__((format(printf, 1, 0))) static char *format_text(const char *format, va_list args)
 {
-	unsigned char raw[MESSAGE_BYTES];
-	int used = 0, escaping = 0;
+	char *raw, *text, *end;
+	int length = vasprintf(&raw, format, args), escaping = 0;
 
-	vsnprintf((char *)raw, sizeof(raw), format, args);
-	for (const unsigned char *at = raw; *at && used < MESSAGE_BYTES - 5; at++) {
+	if (length < 0)
+		abort();
+	end = text = must(calloc(4 * (size_t)length + 1, 1));
+	for (const unsigned char *at = (unsigned char *)raw; *at; at++) {
 		if (!escaping)
 			escaping = control_length(at);
 		if (escaping) {
-			used += snprintf(out + used, 5, "\\x%02x", *at);
+			end += snprintf(end, 5, "\\x%02x", *at);
 			escaping--;
 		} else {
-			out[used++] = (char)*at;
+			*end++ = (char)*at;
 		}
 	}
-	out[used] = '\0';
+	free(raw);
+	return text;
 }
 
 static void append_to_file(const char *text)
@@ -63,15 +65,15 @@ static void append_to_file(const char *text)
 __attribute__((format(printf, 3, 0))) static void emit(int priority, const char *prefix,
 						       const char *format, va_list args)
 {
-	char text[MESSAGE_BYTES];
+	char *text = format_text(format, args);
 
-	format_text(text, format, args);
 	if (detached) {
 		syslog(priority, "%s", text);
 		append_to_file(text);
 	} else {
 		dprintf(STDERR_FILENO, "%s: %s\n", prefix, text);
 	}
+	free(text);
 }
 
 void log_error(const char *format, ...)
@@ -103,14 +105,15 @@ void log_hint(const char *format, ...)
 
 void log_print(const char *format, ...)
 {
-	char text[MESSAGE_BYTES];
 	va_list args;
+	char *text;
 
 	va_start(args, format);
-	format_text(text, format, args);
+	text = format_text(format, args);
 	va_end(args);
 	puts(text);
 	fflush(stdout);
+	free(text);
 }
 
 void log_detach(const char *name)

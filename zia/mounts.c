@@ -26,8 +26,9 @@ static json_t *ask(const char *path, const char *name)
 	if (size == -ECONNREFUSED)
 		unlink(path);
 	if (size == -EAGAIN)
-		log_error("the mount served by process %s does not answer",
-			  name + strlen(PATHS_MOUNT_SOCKET));
+		return json_pack("{si ss ss}", "pid",
+				 (int)strtol(name + strlen(PATHS_MOUNT_SOCKET), NULL, 10), "state",
+				 "unknown", "reason", "its server does not answer");
 	return size > 0 ? json_loadb(answer, (size_t)size, 0, NULL) : NULL;
 }
 
@@ -71,7 +72,7 @@ static json_t *find_holder(json_t *mounts, const char *absolute)
 		const char *mountpoint = mounts_text(mount, "mountpoint");
 		size_t length = strlen(mountpoint);
 
-		if (length >= longest && !strncmp(text, mountpoint, length) &&
+		if (length && length >= longest && !strncmp(text, mountpoint, length) &&
 		    (!text[length] || text[length] == '/')) {
 			longest = length;
 			found = mount;

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-/* An array of what each server says of itself. */
+/* An array of what each server says of itself. One that is silent has the state "unknown". */
 json_t *mounts_ask(void);
 
 /* The member of that array that a path is in, or NULL. */

@@ -116,6 +116,8 @@ static int open_folder(int parent_fd, const char *name, bool create)
 	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 	int fd = or_errno(openat(parent_fd, name, flags));
 
+	if (fd == -ENOTDIR || fd == -ELOOP)
+		return -EBADMSG;
 	if (fd != -ENOENT || !create)
 		return fd;
 	if ((mkdirat(parent_fd, name, 0700) && errno != EEXIST) || fsync(parent_fd))
