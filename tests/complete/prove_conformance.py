@@ -47,7 +47,7 @@ def test_pjdfstest_passes_whatever_it_passes_on_the_lower_file_system(laptop):
     ours, output = run(laptop.mount(None, "allow_other", "dev", "suid").path)
     print(f"pjdfstest: {len(lower)} cases pass on the lower file system, {len(ours)} on ziafs")
     assert len(lower) > 300
-    # That case skips itself on any FUSE mount, whose LINK_MAX libc does not know. See the next test.
+    # That case skips itself on any FUSE mount, as libc does not know its LINK_MAX: see below.
     assert re.search(r"(?m)^link::link_count_max +skipped$", output)
     assert lower - ours <= {"link::link_count_max"}, re.sub(r"(?m)^\S+ +ok\n", "", output)
 

@@ -129,6 +129,8 @@ def test_an_open_file_follows_a_change_in_place(pair, edit):
     assert path.read_bytes() == b"n" * 2 * SIZE + b"end"
 
 
+# A remote file system keeps a cache of its own for an open file, which hides the change.
+@pytest.mark.parametrize("pair", ["local"], indirect=True)
 def test_a_write_just_after_a_change_in_place_damages_nothing(pair):
     path = start_with(pair, b"o" * SIZE)
     with open(path, "r+b", buffering=0) as file:
