@@ -88,15 +88,15 @@ def test_a_mounted_store_is_checked_but_not_repaired(scene):
     assert describe(scene.store) == before
 
 
-def test_bad_arguments_and_an_absent_token(scene):
+def test_bad_arguments_and_an_absent_token(scene, token):
     zia = scene.laptop.zia
     for arguments in ((), (scene.store, "--mend"), (scene.store, scene.store)):
         assert zia("fsck", *arguments, check=False).returncode == 2
     for path in (scene.laptop.home, scene.laptop.home / "nowhere"):
         result = zia("fsck", path, check=False)
         assert result.returncode == 1 and "check the path" in result.stderr
-    with scene.mount.locked():
-        assert scene.fsck().returncode == 3
+    token.run("keyd", "lock")
+    assert scene.fsck().returncode == 3
 
 
 def test_a_check_ends_when_its_owner_leaves(scene):
@@ -148,8 +148,8 @@ def test_depth_needs_no_descriptors(scene):
 
 @pytest.mark.ordinary_user
 def test_the_owners_modes_stop_nothing(scene):
-    run, top = scene.laptop.run, scene.top
-    run("sh", "-ec", "mkdir -p shut/fixed; seq 5000 >shut/fixed/file", cwd=top)
+    script = 'cd "$0"; mkdir -p shut/fixed; seq 5000 >shut/fixed/file'
+    scene.laptop.run("sh", "-ec", script, scene.top)
     names = ("shut/fixed/file", "shut/fixed", "shut")
     stored = [scene.stored(name) for name in names]
     lost = keyfile(stored[1])
@@ -195,14 +195,17 @@ def test_a_repair_can_be_killed_at_any_step(scene, call):
 
     scene.repair()
     expected = contents()
+    # LeakSanitizer cannot trace a process that strace has.
+    no_leak_check = scene.laptop.env | {"LSAN_OPTIONS": "detect_leaks=0"}
     for step in itertools.count(1):
         shutil.rmtree(scene.store)
         scene.laptop.run("cp", "-a", damaged, scene.store)
         strace = ("strace", "-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={step}")
-        first = scene.laptop.run(*strace, "zia", "fsck", scene.store, "--repair", check=False)
+        repair = ("zia", "fsck", scene.store, "--repair")
+        first = scene.laptop.run(*strace, *repair, check=False, env=no_leak_check)
         if first.returncode != -signal.SIGKILL:
             break
         scene.repair()
         assert contents() == expected
         assert remains <= scene.remains()
-    assert step > 3
+    assert step > 3 and first.returncode == 0

@@ -136,10 +136,10 @@ def test_salvage_tells_the_ranges_and_keeps_the_rest(scene):
     os.link(file, twin)
     os.setxattr(file, "user.colour", b"green")
     file.chmod(0o4550)
-    os.utime(file, ns=(10**18, 10**18 + 1))
     scene.mount.unmount()
     for number in (1, 2, 4):
         flip(scene.stored("file"), number * PAGE)
+    os.utime(scene.stored("file"), ns=(10**18, 10**18 + 1))
 
     report = scene.fsck("--repair").stdout
     for first, last in ((1, 2), (4, 4)):
