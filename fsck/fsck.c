@@ -27,10 +27,26 @@ static int cannot_check(const char *path, int err)
 	return EXIT_FAILURE;
 }
 
+/* store_open() knows which versions we can read, and has the words for a wrong path. */
+static bool is_readable(const char *path)
+{
+	struct store parsed;
+
+	return !store_open(&parsed, path) && !close(parsed.fd);
+}
+
+static int lacks_settings(const struct store *store, const char *path)
+{
+	if (is_readable(path) || !faccessat(store->fd, STORE_META, F_OK, 0)) {
+		log_error("neither " STORE_SETTINGS " nor its spare copy can be authenticated");
+		log_hint("restore " STORE_SETTINGS " from any backup: it never changes");
+	}
+	return EXIT_FAILURE;
+}
+
 /* Unlike direct_open(), this goes on if one copy of the settings is damaged. */
 static int open_store(struct store *store, const char *path, bool repair)
 {
-	struct store parsed;
 	int err;
 
 	store->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -43,12 +59,10 @@ static int open_store(struct store *store, const char *path, bool repair)
 	if (err)
 		return cannot_check(path, err);
 	err = store->fd < 0 ? -EBADMSG : settings_unlock(store);
-	/* store_open() has the words for a wrong path, and knows which versions we can read. */
-	if (err == -EBADMSG || (!err && settings_are_in_place(store))) {
-		if (store_open(&parsed, path))
-			return EXIT_FAILURE;
-		close(parsed.fd);
-	}
+	if (err == -EBADMSG)
+		return lacks_settings(store, path);
+	if (!err && settings_are_in_place(store) && !is_readable(path))
+		return EXIT_FAILURE;
 	if (!err)
 		err = lease_enforce(store);
 	if (err)
@@ -104,6 +118,9 @@ static int check(const struct store *store, const char *path, bool repair)
 	meta_check(store);
 	settings_check(store);
 	seals_check_batches();
+	/* Keys may be missing that are not lost, and sound files would be taken for damaged. */
+	if (report_has_trouble())
+		report_forbid_repairs();
 	err = entries_check(store);
 	sync_err = repair ? finish_repair(store, !err && !report_has_trouble()) : 0;
 	report_end();

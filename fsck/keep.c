@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "fsck/report.h"
 #include "fsck/walk.h"
-#include "ziafs/store/block.h"
 #include "ziafs/store/lower.h"
 
 #define FOLDER "repaired"
@@ -81,25 +80,18 @@ int keep_move(int dir_fd, const char *name)
 	return announce(err);
 }
 
-/* Holes stay holes, and so do pages that the disk cannot read. */
+/* Holes stay holes. A page that the disk cannot read fails the copy: it may read next time. */
 static int copy_data(int from, int to, off_t size)
 {
 	off_t at = 0;
 
 	while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
-		off_t end = lseek(from, at, SEEK_HOLE), in = at, out = at;
+		off_t end = lseek(from, at, SEEK_HOLE), out = at;
 		ssize_t copied =
-			end < 0 ? -1 : copy_file_range(from, &in, to, &out, (size_t)(end - at), 0);
-		uint8_t probe;
+			end < 0 ? -1 : copy_file_range(from, &at, to, &out, (size_t)(end - at), 0);
 
-		if (copied > 0)
-			at += copied;
-		else if (!copied)
-			return -ESTALE;
-		else if (errno == EIO && file_pread(from, &probe, 1, at) == -EIO)
-			at += PAGE_BYTES - at % PAGE_BYTES;
-		else
-			return -errno;
+		if (copied <= 0)
+			return copied ? -errno : -ESTALE;
 	}
 	return errno == ENXIO ? or_errno(ftruncate(to, size)) : -errno;
 }

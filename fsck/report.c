@@ -39,6 +39,11 @@ void report_begin(bool repairing)
 	utarray_init(&self.marks, &marks);
 }
 
+void report_forbid_repairs(void)
+{
+	self.repairing = false;
+}
+
 static void add_step(UT_string *path, const char *name)
 {
 	if (utstring_len(path))

@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 void report_begin(bool repairing);
+void report_forbid_repairs(void);
 
 /* Findings are about the present place. With a NULL plain name, the plain path stays as it is. */
 void report_enter(const char *plain, const char *stored);

@@ -168,6 +168,20 @@ def test_the_owners_modes_stop_nothing(scene):
         path.chmod(0o700)
 
 
+def test_without_room_for_the_copy_a_file_is_left_alone(scene):
+    (scene.top / "file").write_bytes(data(0))
+    scene.mount.unmount()
+    stored = scene.stored("file")
+    flip(stored, PAGE)
+    damaged = stored.read_bytes()
+    scene.laptop.prefix = ["env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={3 * PAGE}"]
+    result = scene.fsck("--repair")
+    assert result.returncode == 1 and "not repaired" in result.stdout
+    assert stored.read_bytes() == damaged
+    scene.laptop.prefix = []
+    scene.repair()
+
+
 @pytest.mark.parametrize("call", ["pwrite64", "renameat", "ftruncate", "fsync"])
 def test_a_repair_can_be_killed_at_any_step(scene, call):
     scene.populate()

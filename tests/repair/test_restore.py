@@ -76,10 +76,12 @@ def test_a_backup_taken_while_locked_is_whole(scene):
 @pytest.mark.parametrize("name", [f"dir/{LONG_NAME}", "dir/sub"], ids=["file", "directory"])
 def test_restoring_what_was_deleted(scene, name):
     tree = scene.populate()
+    long_name = scene.stored(f"dir/{LONG_NAME}").name
     follow(scene, "Backing up")
     scene.laptop.run("rm", "-r", scene.top / name)
     (scene.top / "newer").write_bytes(data(0))
     scene.mount.unmount()
+    (scene.store / "zia.meta/long" / long_name).unlink(missing_ok=True)
     follow(scene, "Restoring one file", FILE=name)
     scene.assert_sound()
     scene.mount.mount()
