@@ -98,9 +98,13 @@ static bool is_ours(int dir_fd, const struct item *item)
 /* Returns whether the file was checked under another name. */
 static bool recall(const struct stat *st)
 {
-	const struct inode inode = { st->st_dev, st->st_ino };
 	struct linked *linked;
+	struct inode inode;
 
+	/* It is hashed as bytes. */
+	memset(&inode, 0, sizeof(inode));
+	inode.device = st->st_dev;
+	inode.number = st->st_ino;
 	HASH_FIND(hh, linked_files, &inode, sizeof(inode), linked);
 	if (!linked)
 		return false;

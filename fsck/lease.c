@@ -15,8 +15,6 @@ enum {
 	DEPARTED = SIGUSR1,
 };
 
-static int watch_fd;
-
 /* Runs on the thread that uses the keys, so that it never takes wiped keys for damage. */
 static void wipe_and_end(int number)
 {
@@ -32,8 +30,9 @@ static void wipe_and_end(int number)
 	_exit(EXIT_TOKEN_ABSENT);
 }
 
-static void *watch(void *unused)
+static void *watch(void *connection)
 {
+	const int watch_fd = *(int *)connection;
 	uint64_t end_ms = clock_ms() + FIRST_EVENT_MS;
 
 	for (;;) {
@@ -56,6 +55,7 @@ int lease_enforce(const struct store *store)
 	static const int endings[] = { SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM };
 	const struct sigaction action = { .sa_handler = wipe_and_end,
 					  .sa_flags = SA_RESETHAND | SA_NODEFER };
+	static int watch_fd;
 	sigset_t departed;
 	int err;
 
@@ -71,5 +71,5 @@ int lease_enforce(const struct store *store)
 	pthread_sigmask(SIG_UNBLOCK, &departed, NULL);
 	watch_fd = client_connect(true);
 	err = watch_fd < 0 ? watch_fd : client_watch(watch_fd, &store->settings.store_key.audience);
-	return err ? err : thread_start(watch, NULL, "lease");
+	return err ? err : thread_start(watch, &watch_fd, "lease");
 }
