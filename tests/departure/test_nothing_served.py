@@ -25,6 +25,9 @@ CALLS = {
     "stat": ("pass", "os.stat('dir/file').st_size"),
     "stat at the top": ("pass", "os.lstat('link').st_size"),
     "fstat": (OPEN, "os.fstat(fd).st_size"),
+    "fstat of an empty file": ("fd = os.open('dir/empty', os.O_RDONLY)", "os.fstat(fd).st_mtime"),
+    "fstat of a directory": (OPEN_DIRECTORY, "os.fstat(fd).st_mtime"),
+    "fstat of a path": ("fd = os.open('dir/empty', os.O_PATH)", "os.fstat(fd).st_mtime"),
     "access": ("pass", "os.access('dir/file', os.F_OK)"),
     "missing name": ("pass", "os.stat('dir/missing')"),
     "missing name at the top": ("pass", "os.stat('missing')"),
@@ -32,10 +35,10 @@ CALLS = {
     "listing": ("pass", "os.listdir('dir')"),
     "listing of the top": ("pass", "os.listdir('.')"),
     "listing by descriptor": (
-        OPEN_DIRECTORY + "; buffer = ctypes.create_string_buffer(4096)",
+        OPEN_DIRECTORY + "; os.listdir(fd); buffer = ctypes.create_string_buffer(4096)",
         "os.lseek(fd, 0, 0); ctypes.CDLL(None).getdents64(fd, buffer, 4096) > 0",
     ),
-    "name below a descriptor": (OPEN_DIRECTORY, "os.stat('file', dir_fd=fd).st_size"),
+    "name below a descriptor": (OPEN_DIRECTORY, "os.stat('empty', dir_fd=fd).st_mtime"),
     "link target": ("pass", "os.readlink('dir/link')"),
     "link target at the top": ("pass", "os.readlink('link')"),
     "link target by descriptor": (
@@ -43,7 +46,9 @@ CALLS = {
         "os.readlink('', dir_fd=fd)",
     ),
     "working directory": ("os.chdir('dir')", "os.listdir('.'), os.getcwd()"),
-    "name in the working directory": ("os.chdir('dir')", "os.readlink('link')"),
+    "name in the working directory": ("os.chdir('dir')", "os.close(os.open('empty', os.O_PATH))"),
+    "missing name in the working directory": ("os.chdir('dir')", "os.stat('missing')"),
+    "link in the working directory": ("os.chdir('dir')", "os.readlink('link')"),
     "extended attribute": (OPEN + "; os.setxattr(fd, 'user.a', b'b')", "os.getxattr(fd, 'user.a')"),
 }
 
@@ -52,6 +57,8 @@ CALLS = {
 def test_call_waits_and_then_gets_the_same_answer(mount, setup, call):
     (mount.path / "dir").mkdir()
     (mount.path / "dir/file").write_bytes(os.urandom(12_000))
+    # With no pages, it does not lose its attributes as a side effect of losing those.
+    (mount.path / "dir/empty").touch()
     (mount.path / "dir/link").symlink_to("file")
     (mount.path / "link").symlink_to("dir")
     caller = Caller(mount, setup)
