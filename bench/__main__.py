@@ -49,11 +49,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--gocryptfs", type=os.path.abspath, help="which one (default: the newest on PATH)")
     add("--zia-option", action="append", default=[], help="a mount option (default: none)")
     add("--scratch", type=directory, default="/var/tmp", help="for volumes (default: /var/tmp)")
-    add("--output", type=Path, default=REPO / "build/bench", help="default: build/bench")
+    add("--output", type=Path, default=REPO / "build/results", help="default: build/results")
     if parser.parse_intermixed_args().quick:
-        parser.set_defaults(runs=1, warmups=0, scale=0.05, tree=REPO)
+        parser.set_defaults(runs=1, warmups=0, scale=0.05, tree=REPO, zia_option=["sweep=off"])
         if not parser.parse_intermixed_args().project:
-            parser.set_defaults(project=REPO, build="cmake -B build && cmake --build build -t keyd")
+            parser.set_defaults(project=REPO, build="cc -D_GNU_SOURCE -I. -c base/*.c")
     arguments = parser.parse_intermixed_args()
     known = {*names, *(name for inside in names.values() for name in inside)}
     if unknown := (set(arguments.names) - known) | (set(arguments.systems or ()) - set(SYSTEMS)):
@@ -92,6 +92,8 @@ def run(experiment: Experiment, arguments: argparse.Namespace, inputs: Inputs) -
                 results.samples.append(sample)
 
         for name in systems:
+            if SYSTEMS[name].runs_once and number != 1:
+                continue
             with Rig(inputs.scratch) as rig:
                 system = SYSTEMS[name](rig, inputs.settings)
                 system.mount()

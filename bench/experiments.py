@@ -122,7 +122,7 @@ DISK = (
 
 EXPERIMENTS = (
     Experiment("race", "Ten everyday workloads (cp is the paper's figure 8)", RIVALS, RACE),
-    Experiment("andrew", "Modified Andrew benchmark (figure 4)", PAPER, ANDREW),
+    Experiment("andrew", "Modified Andrew benchmark (figure 4)", (*PAPER, "zia-npc"), ANDREW),
     Experiment("operations", "Single operations (figure 5)", PAPER, OPERATIONS),
     Experiment("directories", "Directories and their keys (figures 6 and 7)", PAPER, DIRECTORIES),
     Experiment("departure", "Departure and return (figure 9)", ("zia",), (), procedures.departure),

@@ -2,9 +2,8 @@
 
 import time
 
-from bench.systems import SWEEP_TIMEOUT_S, Zia
+from bench.systems import Zia
 from bench.trial import Sample, Trial
-from rig import wait_until
 from rig.device import Argument
 
 CACHE_SIZES_MIB = (32, 128, 256, 512, 1024, 2048)
@@ -17,12 +16,8 @@ def leave_and_return(trial: Trial, zia: Zia, label: str, directory: str) -> None
     trial.settle("mount")
     trial.shell(read_all)
     cached = mount.status()["cached_bytes"]
-    with mount.locked():
-        wait_until(
-            lambda: mount.status()["sweep"]["state"] in ("done", "off", "unneeded"),
-            "the sweep",
-            SWEEP_TIMEOUT_S,
-        )
+    zia.laptop.zia("lock")
+    zia.laptop.zia("unlock")
     mount.wait_for("unlocked")
     status, before = mount.status(), zia.requests()
     trial.shell(read_all)

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from bench.settings import Settings
-from rig import Device, Mount, Rig, kernel, wait_until
+from rig import BIN, Device, Mount, Rig, kernel, wait_until
 from rig.device import Argument, Daemon
 
 PAPER_ROUND_TRIP_S = 0.014
@@ -21,6 +21,9 @@ def cpu_seconds(pid: int) -> float:
 
 class System:
     """The plain directory, and what the others override."""
+
+    # So slow that it gets one run, and no warm-up.
+    runs_once = False
 
     def __init__(self, rig: Rig, settings: Settings) -> None:
         self.settings = settings
@@ -122,6 +125,14 @@ class DistantZia(Zia):
     round_trip_s = PAPER_ROUND_TRIP_S
 
 
+class UncachedZia(DistantZia):
+    runs_once = True
+
+    def __init__(self, rig: Rig, settings: Settings) -> None:
+        super().__init__(rig, settings)
+        self.ziafs.program = BIN.parent / "bench/ziafs-npc"
+
+
 SYSTEMS: dict[str, type[System]] = {
     "plain": System,
     "bindfs": Bindfs,
@@ -129,5 +140,6 @@ SYSTEMS: dict[str, type[System]] = {
     "securefs": Securefs,
     "zia": Zia,
     "zia-14ms": DistantZia,
+    "zia-npc": UncachedZia,
 }
 PEERS = ("gocryptfs", "securefs")

@@ -12,6 +12,8 @@ from rig.waiting import wait_until
 
 
 class Mount:
+    program: Argument = "mount.ziafs"
+
     def __init__(self, laptop: Device, store: Path, path: Path, options: tuple[str, ...]) -> None:
         self.laptop, self.store, self.path, self.options = laptop, store, path, options
         # The server and its guardian.
@@ -20,7 +22,7 @@ class Mount:
     @property
     def command(self) -> list[Argument]:
         options = ["-o", ",".join(self.options)] if self.options else []
-        return ["mount.ziafs", self.store, self.path, *options]
+        return [self.program, self.store, self.path, *options]
 
     def mount(self) -> None:
         self.laptop.run(*self.command)

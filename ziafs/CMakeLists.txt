@@ -11,7 +11,7 @@ target_link_libraries(store PUBLIC base PkgConfig::CRYPTO)
 add_library(keys STATIC keys/direct.c keys/keyring.c keys/line.c keys/pool.c)
 target_link_libraries(keys PUBLIC store client)
 
-add_executable(mount.ziafs
+add_library(server OBJECT
   cache/cache.c cache/kernel.c cache/ledger.c cache/scrub.c cache/sweep.c cache/transfer.c
   tree/descriptor.c tree/entry.c tree/file.c tree/folder.c tree/node.c tree/notices.c
   tree/unwritten.c tree/watch.c
@@ -19,5 +19,8 @@ add_executable(mount.ziafs
   fuse/ops_listings.c fuse/ops_names.c fuse/request.c fuse/workers.c
   daemon/guardian.c daemon/hooks.c daemon/main.c daemon/mountpoint.c daemon/options.c
   daemon/orphan.c daemon/state.c daemon/status.c)
-target_compile_definitions(mount.ziafs PRIVATE FUSE_USE_VERSION=312)
-target_link_libraries(mount.ziafs PRIVATE keys PkgConfig::FUSE PkgConfig::JANSSON)
+target_compile_definitions(server PUBLIC FUSE_USE_VERSION=312)
+target_link_libraries(server PUBLIC keys PkgConfig::FUSE PkgConfig::JANSSON)
+
+add_executable(mount.ziafs $<TARGET_OBJECTS:server>)
+target_link_libraries(mount.ziafs PRIVATE server)
