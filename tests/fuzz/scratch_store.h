@@ -17,6 +17,7 @@ static struct store store;
 /* All zeros, as is the audience, so that the fuzzer soon finds both. */
 static const struct id known_key;
 
+/* NOLINTNEXTLINE(misc-unused-parameters): nftw() sets them. */
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *place)
 {
 	return remove(path);
@@ -36,9 +37,7 @@ static void put_file(const char *path, const void *data, size_t size)
 	close(fd);
 }
 
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+__attribute__((constructor)) static void make_store(void)
 {
 	static const char *const folders[] = { "keys", "long", "writers" };
 	static const struct key key = { { 1 } };
@@ -50,5 +49,4 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	for (size_t i = 0; i < COUNT_OF(folders); i++)
 		FUZZ_CHECK(!close(store_open_meta(store.fd, folders[i], true)));
 	FUZZ_CHECK(!store_save_settings(&store) && !epoch_open(store.fd));
-	return 0;
 }

@@ -40,12 +40,18 @@ static void try_name(const char *text, const uint8_t *data, size_t size)
 		FUZZ_CHECK(strlen(plain.text) <= NAME_MAX);
 }
 
+/* The link is made in RAM, since freeing its block on a disk is slow. */
 static int read_link(char target[PATH_MAX], const char *stored)
 {
-	unlinkat(store.fd, "link", 0);
-	FUZZ_CHECK(!symlinkat(stored, store.fd, "link"));
-	FUZZ_CHECK(symlink_plain_size(&store, store.fd, "link", (off_t)strlen(stored)) >= 0);
-	return symlink_read(target, &store, store.fd, "link");
+	char path[PATH_MAX];
+	int err;
+
+	snprintf(path, sizeof(path), "/dev/shm%s", strrchr(store_path, '/'));
+	FUZZ_CHECK(!symlink(stored, path));
+	FUZZ_CHECK(symlink_plain_size(&store, AT_FDCWD, path, (off_t)strlen(stored)) >= 0);
+	err = symlink_read(target, &store, AT_FDCWD, path);
+	unlink(path);
+	return err;
 }
 
 static void try_link(const char *text)
