@@ -17,7 +17,6 @@ static struct store store;
 /* All zeros, as is the audience, so that the fuzzer soon finds both. */
 static const struct id known_key;
 
-/* NOLINTNEXTLINE(misc-unused-parameters): nftw() sets them. */
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *place)
 {
 	return remove(path);
