@@ -64,6 +64,7 @@ class Machine:
         self.ports = [self.monitor, *serial]
         line = f"console=ttyS0 quiet panic=-1 pages={RAM_BYTES // PAGE} {kernel_options}"
         command = [
+            *("setpriv", "--pdeathsig=KILL"),
             *("nice", "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
             *("-accel", "tcg,thread=multi", "-cpu", "max,la57=off", "-smp", "2"),
             *("-machine", "pc,memory-backend=ram", "-object"),

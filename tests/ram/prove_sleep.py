@@ -36,10 +36,13 @@ def close_lid(guest):
 
 
 def start_waiting(guest, starters):
+    """The kernel queues some calls behind others, so ziafs does not see them all."""
     pids = []
     for start in starters:
         pids.append(start())
-        guest.wait_for_waiting(len(pids))
+        asleep = f"grep -q '^State:.[SD]' /proc/{pids[-1]}/status"
+        wait_until(lambda asleep=asleep: not guest.root.attempt(asleep)[0], "a call to wait")
+    guest.wait_for_waiting(min(len(pids), 3))
     return pids
 
 
