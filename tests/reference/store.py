@@ -151,6 +151,13 @@ class Store:
             return unclean
         raise Damaged("end of file")
 
+    def _lost_contents(self, status):
+        starts = [epoch >> 16 for epoch in self._require_crash()]
+        times = (int(status.st_mtime), int(status.st_ctime))
+        if not any(-60 <= time - start <= 600 for start in starts for time in times):
+            raise Damaged("first page")
+        return b""
+
     def _torn_end(self, blocks, stored_end):
         """The blocks of a file whose end is wrong."""
         unclean = self._require_crash()
@@ -174,8 +181,7 @@ class Store:
         pages, padding = divmod(len(stored), PAGE)
         header = stored[:HEADER]
         if not (pages and any(stored[:PAGE])):
-            self._require_crash()
-            return b""
+            return self._lost_contents(path.stat())
         blocks = [self._block(header, i, stored[i * PAGE : (i + 1) * PAGE]) for i in range(pages)]
         if not blocks[-1].used == padding < BLOCK:
             blocks = self._torn_end(blocks, (pages - 1) * BLOCK + padding)
