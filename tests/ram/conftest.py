@@ -44,7 +44,7 @@ def disk(laptop, mount, guest_files):
     mount.unmount()
     home, image = laptop.directory("guest"), laptop.home / "disk"
     mount.store.rename(home / "store")
-    laptop.run("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", home, image, "1G")
+    laptop.run("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", home, image, "2G")
     return image
 
 

@@ -15,7 +15,8 @@ METADATA = "name_listed name_created name_missing link_read link_created xattr_r
 WAITING = "waiting_write waiting_name"
 
 # The filler is no secret: programs that are killed while writing it leave it about.
-Case = enum.IntEnum("Case", f"{CONTENTS} {METADATA} {WAITING} filler")
+# The ballast never passes through the mount.
+Case = enum.IntEnum("Case", f"{CONTENTS} {METADATA} {WAITING} filler ballast")
 CONTENTS, METADATA, WAITING = (
     [Case[name] for name in group.split()] for group in (CONTENTS, METADATA, WAITING)
 )

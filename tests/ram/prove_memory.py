@@ -4,15 +4,17 @@ Where an image is of the moment that `locked` is reached, the background sweep i
 cannot win a race against the test.
 """
 
+import re
 import time
 
 import pytest
 
 from rig import wait_until
-from tests.ram.image import OURS
+from tests.ram.image import OURS, PAGE
 from tests.ram.laptop import MOUNTPOINT
+from tests.ram.machine import RAM_BYTES
 from tests.ram.markers import CONTENTS, METADATA, WAITING, Case, name
-from tests.ram.workload import CHUNK, HELD
+from tests.ram.workload import CHUNK
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -128,9 +130,11 @@ def test_killed(boot):
     guest.take_image("killed while busy, files open")
 
     (killed,) = guest.search()
-    assert not killed.pages(set(CONTENTS) - set(HELD))
-    assert not killed.pages(METADATA, OURS)
-    assert_no_keys(killed, but=["session"])
+    # The kernel saved the threads' registers as they died, perhaps in the middle of a block.
+    assert {kind for kind, owner in killed.keys if owner != "slab"} == {"session"}
+    assert not killed.schedules
+    assert not killed.pages(CONTENTS)
+    assert not killed.pages(METADATA, (*OURS, "cache"))
 
 
 def test_sweep_after_eviction(boot, report):
@@ -149,20 +153,41 @@ def test_sweep_after_eviction(boot, report):
 
 
 def test_sweep_when_memory_is_full(boot, report):
-    """The kernel keeps a reserve of free pages, which nothing reaches without causing reclaim."""
+    """Evicted pages may lie in the kernel's reserve, which nothing reaches without reclaim."""
     guest = boot().mount()
     guest.use()
     guest.root.run("truncate -s 1500M /home/ballast && cat /home/ballast >/dev/null")
     assert reclaim_counters(guest)["pgsteal_file"], "the control for the counters"
     time.sleep(2)
-    guest.take_image("evicted by pressure")
     swept_mib = lock_and_sweep(guest)
-    guest.take_image("evicted by pressure, locked, swept")
+    guest.take_image("memory full, locked, swept")
     report.notes.append(f"With memory full, the sweep covered {swept_mib} MiB.")
 
-    _, swept = guest.search()
+    (swept,) = guest.search()
     assert not swept.pages(CONTENTS, (*OURS, "cache"))
     assert_no_keys(swept)
+
+
+def test_the_most_that_a_sweep_leaves(boot, laptop, disk, report):
+    """Every free page holds a marker, from a plain file that is larger than RAM."""
+    ballast = laptop.home / "ballast"
+    page = f"~ZIA~{Case.ballast:02x}~".encode().ljust(PAGE, b"\0")
+    with ballast.open("wb") as file:
+        file.writelines([page] * (RAM_BYTES * 5 // 4 // PAGE))
+    laptop.run("debugfs", "-w", "-R", "write ballast ballast", disk)
+    ballast.unlink()
+    guest = boot().mount()
+    guest.root.run("cat /home/ballast >/dev/null")
+    drop_caches(guest)
+    swept_mib = lock_and_sweep(guest)
+    markers = guest.machine.image().markers()
+    left_mib = sum(n for (case, _), n in markers.items() if case == Case.ballast) * PAGE >> 20
+    report.notes.append(f"Of free memory, the sweep covered {swept_mib} MiB and left {left_mib}.")
+
+    zones = guest.root.run("cat /proc/zoneinfo")
+    reserve_mib = sum(map(int, re.findall(r"^ +high +(\d+)", zones, re.M))) * PAGE >> 20
+    assert swept_mib > 700
+    assert left_mib <= reserve_mib + 32
 
 
 def test_init_on_free(boot):

@@ -16,9 +16,6 @@ CREATE = os.O_RDWR | os.O_CREAT
 # The files that the store already holds when the guest starts.
 STORED = [Case.read, Case.read_ahead, Case.read_open, Case.patched]
 STORED += [Case.mapped, Case.mapped_private, Case.mapped_closed]
-# The cases whose files stay open or mapped to the end.
-HELD = [Case.read_open, Case.written_open, Case.unlinked_open, Case.dirty, Case.dirty_closed]
-HELD += [Case.mapped, Case.mapped_private, Case.mapped_closed, Case.synced]
 
 
 class Workload:
