@@ -62,9 +62,13 @@ def test_as_many_links_as_on_the_lower_file_system(laptop, mount):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_fsx_half_a_million_operations(laptop, mount, seed):
+def test_fsx_half_a_million_operations(laptop, seed):
+    # One operation in five syncs, which would take a disk most of an hour.
+    memory = laptop.directory("memory")
+    laptop.run("mount", "-t", "tmpfs", "-o", "size=64M", "none", memory)
+    mount = laptop.mount(laptop.init(memory / "store"))
     settings = laptop.home / "fsx.toml"
-    settings.write_text(FSX_SETTINGS)
+    settings.write_text(FSX_SETTINGS.replace("1048576", "131072") + "[opsize]\nmax = 20000\n")
     options = ["-f", settings, "-N", "500000", "-S", str(seed), "-P", laptop.home]
     assert "A-OK" in laptop.run(TOOLS / "fsx", *options, mount.path / "file").stdout
 

@@ -51,6 +51,7 @@ class Syncthing:
         devices = "".join(DEVICE.format(id=each.id, port=each.port) for each in instances)
         config = CONFIG.format(store=self.mount.store, devices=devices, port=self.port)
         (self.mount.laptop.home / "syncthing/config.xml").write_text(config)
+        (self.mount.store / ".stignore").write_text("/zia.meta/writers\n")
 
     def start(self):
         options = [self.home, "--no-browser", "--no-restart", "--no-upgrade"]

@@ -76,6 +76,8 @@ struct fuse_entry_param ops_entry_param(const struct node *parent, const struct 
 	} else if (timeout > ABSENT) {
 		param.entry_timeout = ABSENT;
 	}
+	if (parent->folder->has_conflicts && timeout > UNWATCHED)
+		param.entry_timeout = UNWATCHED;
 	if (node_id(parent) == NODE_ROOT_ID && timeout > 0)
 		param.entry_timeout = OPS_TOP_NAME_MS / 1000.0;
 	return param;

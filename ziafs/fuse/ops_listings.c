@@ -34,7 +34,8 @@ static void on_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *in
 
 	info->fh = (uintptr_t)listing;
 	info->cache_readdir = true;
-	info->keep_cache = node->folder->watch != 0;
+	info->keep_cache = !atomic_exchange(&node->folder->listing_is_partial, false) &&
+			   node->folder->watch && !node->folder->has_conflicts;
 	if (fuse_reply_open(req, info))
 		close_listing(listing);
 }
@@ -68,6 +69,9 @@ static int name_entry(struct name *name, const struct visit *dir, const char *st
 	else
 		err = directory_plain_name(&dir->scan->directory, tree_store, dir->fd, stored,
 					   name);
+	folder_note_listed(dir, stored);
+	if (err && name_shape(stored) != NAME_STRAY)
+		dir->node->folder->listing_is_partial = true;
 	if (err == -EBADMSG)
 		log_error("the stored name '%s' is damaged, or its key has not arrived; run 'zia "
 			  "fsck'",

@@ -33,6 +33,14 @@ int content_load(struct content *content, uint64_t stored_size)
 	return ending_find(&content->end, content->fd, stored_size);
 }
 
+bool content_was_replaced(const struct content *content)
+{
+	struct file_key key;
+
+	return content->end.size && pread(content->fd, &key, HEADER_BYTES, 0) == HEADER_BYTES &&
+	       memcmp(&key, &content->end.key, HEADER_BYTES) != 0;
+}
+
 static int open_page(uint8_t *bytes, const struct ending *end, uint64_t number,
 		     const struct page *page)
 {

@@ -31,3 +31,6 @@ MUST_CHECK int content_truncate(struct content *content, uint64_t size);
 MUST_CHECK int content_allocate(struct content *content, int mode, uint64_t offset,
 				uint64_t length);
 MUST_CHECK off_t content_seek(const struct content *content, uint64_t offset, int whence);
+
+/* Whether another program has put other contents in the file since it was loaded. */
+bool content_was_replaced(const struct content *content);

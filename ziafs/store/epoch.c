@@ -85,19 +85,20 @@ static void load_list(int folder_fd, const char *name, bool own)
 static void load_lists(bool with_own)
 {
 	int fd = store_open_meta(self.store_fd, "writers", false);
-	DIR *listing = fd < 0 ? NULL : must(fdopendir(fd));
+	DIR *listing = fd < 0 ? NULL : lower_list(fd);
 	struct dirent *entry;
 
 	self.others_count = 0;
-	if (!listing)
-		return;
-	while (lower_next(listing, &entry) > 0) {
+	while (listing && lower_next(listing, &entry) > 0) {
 		bool own = !strcmp(entry->d_name, self.name);
 
 		if (!own || with_own)
 			load_list(fd, entry->d_name, own);
 	}
-	closedir(listing);
+	if (listing)
+		closedir(listing);
+	if (fd >= 0)
+		close(fd);
 }
 
 /* Overwrites the list in place, so that a full disk does not stop it. */

@@ -25,12 +25,14 @@ static struct timespec to_timespec(struct statx_timestamp time)
 
 int lower_stat(int fd, const char *name, struct stat *st, uint32_t *birth)
 {
+	/* A network file system may give new contents for an open file, so not old attributes. */
+	int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT |
+		    (*name ? 0 : AT_EMPTY_PATH | AT_STATX_FORCE_SYNC);
 	struct statx x;
 	int err;
 
 	pthread_rwlock_rdlock(&lifted);
-	err = or_errno(statx(fd, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
-			     STATX_BASIC_STATS | STATX_BTIME, &x));
+	err = or_errno(statx(fd, name, flags, STATX_BASIC_STATS | STATX_BTIME, &x));
 	pthread_rwlock_unlock(&lifted);
 	if (err)
 		return err;
@@ -99,14 +101,17 @@ int lower_open(int fd, const char *name, int flags)
 
 DIR *lower_list(int dir_fd)
 {
-	int fd = or_errno(openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	int fd = or_errno(openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), err = 0;
+	DIR *listing = NULL;
 
 	if (fd == -EACCES)
 		fd = lower_open(dir_fd, "", O_RDONLY | O_DIRECTORY);
-	if (fd >= 0)
-		return must(fdopendir(fd));
-	errno = -fd;
-	return NULL;
+	if (fd >= 0 && !(listing = fdopendir(fd))) {
+		err = errno;
+		close(fd);
+	}
+	errno = fd < 0 ? -fd : err;
+	return listing;
 }
 
 int lower_next(DIR *listing, struct dirent **entry)

@@ -1,7 +1,6 @@
 #include "ziafs/store/name.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "ziafs/store/base64.h"
 
@@ -124,14 +123,4 @@ int name_save(const struct store *store, const struct stored_name *stored)
 	if (!stored->long_size)
 		return 0;
 	return store_save_meta(store, "long", stored->text, stored->sealed, stored->long_size);
-}
-
-void name_discard(const struct store *store, const struct stored_name *stored)
-{
-	int fd = stored->long_size ? store_open_meta(store->fd, "long", false) : -1;
-
-	if (fd >= 0) {
-		unlinkat(fd, stored->text, 0);
-		close(fd);
-	}
 }

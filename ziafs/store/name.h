@@ -34,6 +34,5 @@ MUST_CHECK int name_decrypt(struct name *plain, const struct store *store, const
 /* Appends a suffix, shortening the name to make room. */
 void name_append(struct name *name, const char *suffix);
 
-/* A long name is saved before an entry gets it, and discarded once none has it. */
+/* A long name is saved before an entry gets it. It stays: a copy elsewhere may have it too. */
 MUST_CHECK int name_save(const struct store *store, const struct stored_name *stored);
-void name_discard(const struct store *store, const struct stored_name *stored);

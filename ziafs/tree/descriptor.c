@@ -8,6 +8,7 @@
 
 enum {
 	IDLE_MAX = 256,
+	RESERVED = 64,
 };
 
 static const int open_flags[] = {
@@ -69,6 +70,23 @@ static void close_descriptor(struct node *node)
 	descriptor_forget(node);
 	table_close_later(node->fd);
 	node->fd = -1;
+}
+
+void descriptor_close_if_idle(struct node *node)
+{
+	table_lock();
+	if (node->folder->prev_idle)
+		close_descriptor(node);
+	table_unlock();
+}
+
+bool descriptor_is_reserved(int fd)
+{
+	static _Atomic int limit;
+
+	if (!limit)
+		limit = getdtablesize();
+	return fd >= limit - RESERVED;
 }
 
 void descriptor_release(struct node *node)

@@ -31,3 +31,9 @@ MUST_CHECK int descriptor_stat(struct node *node, struct stat *st);
 
 /* For a node that is being freed. */
 void descriptor_forget(struct node *node);
+
+/* For a directory. */
+void descriptor_close_if_idle(struct node *node);
+
+/* Open files must leave the last few, or nothing could be written, looked up or asked. */
+bool descriptor_is_reserved(int fd);

@@ -83,11 +83,25 @@ static int locate(struct place *place, struct node *parent, const char *name, bo
 	return err;
 }
 
+/* Some network file systems tie a descriptor to the path that it was opened by. */
+static void reopen_if_moved(const struct stat *st, uint32_t birth, const struct node *parent,
+			    const char *stored)
+{
+	struct node *node = S_ISDIR(st->st_mode) ? node_find(st, birth) : NULL;
+
+	if (!node)
+		return;
+	if (!node_has_link(node, parent, stored))
+		descriptor_close_if_idle(node);
+	node_unref(node);
+}
+
 /* With the tree lock read-held since entry->st was read. It drops that lock. */
 static int enter(struct entry *entry, struct node *parent, const char *stored, uint32_t birth)
 {
 	int err;
 
+	reopen_if_moved(&entry->st, birth, parent, stored);
 	entry->node = node_enter(parent, stored, &entry->st, birth);
 	tree_unlock();
 	if (!entry->node)
@@ -175,6 +189,11 @@ static int make(const struct place *place, const struct recipe *recipe, int *fd,
 		result = or_errno(openat(place->dir.fd, stored,
 					 O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
 					 recipe->mode & ALLPERMS));
+		if (descriptor_is_reserved(result)) {
+			close(result);
+			unlinkat(place->dir.fd, stored, 0);
+			return -EMFILE;
+		}
 	} else {
 		return or_errno(mknodat(place->dir.fd, stored, recipe->mode, recipe->device));
 	}
@@ -212,8 +231,6 @@ static int make_and_enter(struct entry *entry, const struct place *place,
 
 	tree_lock(false);
 	err = make(place, recipe, &fd, &key);
-	if (err && err != -EEXIST)
-		name_discard(tree_store, &place->stored);
 	if (!err)
 		err = fd < 0 ? lower_stat(place->dir.fd, place->stored.text, &entry->st, &birth)
 			     : lower_stat(fd, "", &entry->st, &birth);
@@ -298,13 +315,6 @@ static void release_victim(struct node *victim)
 	node_unref(victim);
 }
 
-/* A conflict copy shares its long name with the original. */
-static void discard_name(const struct place *place)
-{
-	if (!place->dir.scan->directory.suffixed_count)
-		name_discard(tree_store, &place->stored);
-}
-
 int entry_remove(struct node *parent, const char *name, bool is_directory)
 {
 	struct node *victim = NULL;
@@ -323,8 +333,6 @@ int entry_remove(struct node *parent, const char *name, bool is_directory)
 			node_drop_link(victim, parent, place.stored.text);
 		tree_unlock();
 	}
-	if (!err)
-		discard_name(&place);
 	release_victim(victim);
 	folder_leave(&place.dir);
 	return err;
@@ -371,8 +379,6 @@ static int move(const struct place *from, const struct place *to, unsigned flags
 			node_drop_link(other, to->dir.node, to->stored.text);
 	}
 	tree_unlock();
-	if (!err && !is_exchange && mover != other)
-		discard_name(from);
 	if (mover)
 		node_unref(mover);
 	if (!is_exchange)

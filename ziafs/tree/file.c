@@ -99,11 +99,20 @@ static int load(struct node *node, struct file *file, const struct stat *stored)
 	return err;
 }
 
+/* We have changed the file, but that explains only the size that we gave it. */
+static bool is_our_doing(const struct file *file, const struct stat *stored)
+{
+	const struct ending *end = &file->content.end;
+
+	return file->is_changed && (!file->is_loaded || end->state != ENDING_SOUND ||
+				    (uint64_t)stored->st_size == block_stored_size(end->size));
+}
+
 /* With the file's lock write-held, if it has one. */
 static bool was_changed_by_others(struct node *node, struct file *file, const struct stat *stored)
 {
 	uint32_t stamp = stamp_of_contents(stored), last = node->content_stamp;
-	bool by_others = last && stamp != last && !(file && file->is_changed);
+	bool by_others = last && stamp != last && !(file && is_our_doing(file, stored));
 
 	if (by_others)
 		node->sound_in_visit = 0;
@@ -182,7 +191,7 @@ int file_open(struct node *node, enum access access, uint64_t *size)
 
 	if (fd < 0)
 		return fd;
-	result = refresh(node, &stored, size);
+	result = descriptor_is_reserved(fd) ? -EMFILE : refresh(node, &stored, size);
 	if (!result) {
 		result = examine(node, get(node, true), fd, *size);
 		if (!result)
@@ -249,6 +258,11 @@ static int prepare(struct node *node, struct file *file, enum file_purpose purpo
 	}
 	if (err || purpose == FILE_TO_READ)
 		return err;
+	/* Blocks under the old salt would damage the new contents. A refresh is on its way. */
+	if (content_was_replaced(content)) {
+		file->is_changed = false;
+		return -ESTALE;
+	}
 	file->is_changed = true;
 	if (!content->end.size)
 		return find_key(node, &content->end.key.key_id);

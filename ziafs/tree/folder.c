@@ -74,7 +74,22 @@ static int rescan(struct visit *visit)
 		scan->refs++;
 	}
 	table_unlock();
+	folder->has_conflicts = scan->directory.key_count > 1 || scan->directory.suffixed_count;
 	return err;
+}
+
+void folder_note_listed(const struct visit *visit, const char *stored)
+{
+	const struct directory *directory = &visit->scan->directory;
+
+	if (name_shape(stored) != NAME_SUFFIXED)
+		return;
+	for (size_t i = 0; i < directory->suffixed_count; i++)
+		if (!strcmp(directory->suffixed[i], stored))
+			return;
+	table_lock();
+	folder_drop_scan(visit->node->folder);
+	table_unlock();
 }
 
 int folder_enter(struct visit *visit, struct node *node)

@@ -35,5 +35,8 @@ MUST_CHECK int folder_sync(struct node *node);
 /* Makes durable the names of the new keyfiles on the way to a node. The batches have the rest. */
 MUST_CHECK int folder_sync_keyfiles(struct node *node);
 
+/* For an entry that a listing met: a lookup must find it, though no notice has come yet. */
+void folder_note_listed(const struct visit *visit, const char *stored);
+
 /* Has the directory scanned again at its next use. With the table lock held. */
 void folder_drop_scan(struct folder *folder);

@@ -1,6 +1,7 @@
 #include "ziafs/tree/node.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -29,6 +30,8 @@ const struct store *tree_store;
 static pthread_rwlock_t tree = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t table = PTHREAD_MUTEX_INITIALIZER;
 static struct node *by_ino;
+/* A search tree of every link but each node's first, for files with thousands of names. */
+static void *further_links;
 static struct ids *ids;
 static union slot *slots;
 static uint32_t first_free;
@@ -158,13 +161,26 @@ static void unhash(struct node *node)
 	node->is_hashed = false;
 }
 
-/* Returns the parent, whose reference the caller inherits. */
-static struct node *detach(struct link **place)
+static int compare_links(const void *first, const void *second)
 {
-	struct link *link = *place;
-	struct node *parent = link->parent;
+	const struct link *a = first, *b = second;
 
-	*place = link->next;
+	if (a->node != b->node)
+		return a->node->slot < b->node->slot ? -1 : 1;
+	if (a->parent != b->parent)
+		return a->parent->slot < b->parent->slot ? -1 : 1;
+	return strcmp(a->stored, b->stored);
+}
+
+/* Returns the parent, whose reference the caller inherits. */
+static struct node *detach(struct link *link)
+{
+	struct node *parent = link->parent;
+	const struct link *further = link == link->node->links ? link->next : link;
+
+	if (further)
+		tdelete(further, &further_links, compare_links);
+	DL_DELETE(link->node->links, link);
 	DL_DELETE2(parent->folder->children, link, prev_sibling, next_sibling);
 	free(link);
 	return parent;
@@ -176,7 +192,7 @@ void table_close_later(int fd)
 	to_close[to_close_count++] = fd;
 }
 
-static void remove_link(struct link **place);
+static void remove_link(struct link *link);
 
 static void free_if_unused(struct node *node)
 {
@@ -184,8 +200,8 @@ static void free_if_unused(struct node *node)
 		struct node *parent;
 
 		while (node->links && node->links->next)
-			remove_link(&node->links->next);
-		parent = node->links ? detach(&node->links) : NULL;
+			remove_link(node->links->next);
+		parent = node->links ? detach(node->links) : NULL;
 		report_free(node);
 		if (node->fd >= 0)
 			table_close_later(node->fd);
@@ -201,21 +217,29 @@ static void free_if_unused(struct node *node)
 	}
 }
 
-static void remove_link(struct link **place)
+static void remove_link(struct link *link)
 {
-	struct node *parent = detach(place);
+	struct node *parent = detach(link);
 
 	parent->refs--;
 	free_if_unused(parent);
 }
 
-static struct link **find_link(struct node *node, const struct node *parent, const char *stored)
+static struct link *find_link(struct node *node, const struct node *parent, const char *stored)
 {
-	struct link **place = &node->links;
+	union {
+		struct link link;
+		char room[sizeof(struct link) + NAME_MAX + 1];
+	} wanted;
+	struct link *first = node->links, **found;
 
-	while (*place && ((*place)->parent != parent || strcmp((*place)->stored, stored) != 0))
-		place = &(*place)->next;
-	return place;
+	if (!first || (first->parent == parent && !strcmp(first->stored, stored)))
+		return first;
+	wanted.link.node = node;
+	wanted.link.parent = (struct node *)parent;
+	memcpy(wanted.link.stored, stored, strlen(stored) + 1);
+	found = tfind(&wanted.link, &further_links, compare_links);
+	return found ? *found : NULL;
 }
 
 static void add_link(struct node *node, struct node *parent, const char *stored, bool is_only)
@@ -223,16 +247,18 @@ static void add_link(struct node *node, struct node *parent, const char *stored,
 	size_t size = strlen(stored) + 1;
 	struct link *link;
 
-	if (*find_link(node, parent, stored))
+	if (find_link(node, parent, stored))
 		return;
 	link = must(malloc(sizeof(*link) + size));
-	*link = (struct link){ .next = node->links, .parent = parent, .node = node };
+	*link = (struct link){ .parent = parent, .node = node };
 	memcpy(link->stored, stored, size);
-	node->links = link;
+	if (node->links)
+		must(tsearch(node->links, &further_links, compare_links));
+	DL_PREPEND(node->links, link);
 	DL_APPEND2(parent->folder->children, link, prev_sibling, next_sibling);
 	parent->refs++;
 	while (is_only && link->next)
-		remove_link(&link->next);
+		remove_link(link->next);
 }
 
 static bool is_within(const struct node *node, const struct node *directory)
@@ -265,7 +291,7 @@ struct node *node_enter(struct node *parent, const char *stored, const struct st
 	node = find(st, birth);
 	if (!node)
 		node = create(st, birth);
-	else if (is_directory && !*find_link(node, parent, stored) && is_within(parent, node))
+	else if (is_directory && !find_link(node, parent, stored) && is_within(parent, node))
 		node = NULL;
 	if (node) {
 		/* The count may stick at its maximum: the node then stays until the unmount. */
@@ -321,12 +347,12 @@ void node_add_link(struct node *node, struct node *parent, const char *stored)
 
 void node_drop_link(struct node *node, struct node *parent, const char *stored)
 {
-	struct link **place;
+	struct link *link;
 
 	table_lock();
-	place = find_link(node, parent, stored);
-	if (*place)
-		remove_link(place);
+	link = find_link(node, parent, stored);
+	if (link)
+		remove_link(link);
 	table_unlock();
 }
 
@@ -335,7 +361,7 @@ bool node_has_link(struct node *node, const struct node *parent, const char *sto
 	bool has;
 
 	table_lock();
-	has = *find_link(node, parent, stored);
+	has = find_link(node, parent, stored);
 	table_unlock();
 	return has;
 }

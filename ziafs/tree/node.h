@@ -19,7 +19,7 @@ enum {
 };
 
 struct link {
-	struct link *next; /* of the same node */
+	struct link *prev, *next; /* of the same node */
 	struct link *prev_sibling, *next_sibling;
 	struct node *parent, *node;
 	char stored[];
@@ -34,6 +34,10 @@ struct folder {
 	_Atomic unsigned scans_dropped;
 	_Atomic int watch; /* see notices.c; 0 for none */
 	_Atomic bool keyfile_is_unsynced;
+	/* The name that an entry is shown under may depend on the other entries. */
+	_Atomic bool has_conflicts;
+	/* A listing left out a name that may become readable through a change elsewhere. */
+	_Atomic bool listing_is_partial;
 };
 
 struct node {

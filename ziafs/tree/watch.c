@@ -104,7 +104,8 @@ static int check(const struct visit *visit, const struct suspect *suspect)
 }
 
 /* Returns how many of the noticed names are known, and lead where they did. */
-static size_t check_all(const struct visit *visit, const struct notice *notice)
+static size_t check_all(const struct visit *visit, const struct notice *notice,
+			int (*test)(const struct visit *visit, const struct suspect *suspect))
 {
 	struct suspect *suspects = list_suspects(notice), *suspect, *later;
 	size_t unchanged = 0;
@@ -112,7 +113,7 @@ static size_t check_all(const struct visit *visit, const struct notice *notice)
 	LL_FOREACH_SAFE(suspects, suspect, later) {
 		int result;
 
-		while ((result = check(visit, suspect)) == -ENOKEY || result == -EINPROGRESS) {
+		while ((result = test(visit, suspect)) == -ENOKEY || result == -EINPROGRESS) {
 			do
 				usleep(RETRY_US);
 			while (!keys_are_here());
@@ -133,6 +134,32 @@ static bool outdates_scan(const struct visit *visit, const struct notice *notice
 	return notice->everything || !visit->scan->directory.key_count;
 }
 
+static int drop_name_if_taken(const struct visit *visit, const struct suspect *suspect)
+{
+	const struct directory *directory = &visit->scan->directory;
+	struct name shown, own;
+	int err = directory_plain_name(directory, tree_store, visit->fd, suspect->stored, &shown);
+
+	for (size_t i = 0; !err && i < directory->key_count; i++)
+		if (!name_decrypt(&own, tree_store, &directory->keys[i], suspect->stored) &&
+		    strcmp(own.text, shown.text) != 0)
+			kernel_drop_name(node_id(visit->node), own.text);
+	return err;
+}
+
+/* An entry under another of the directory's keys can take a name from the one that had it. */
+static void drop_taken_names(struct node *node)
+{
+	const struct notice all = { .node = node, .everything = true };
+	struct visit visit;
+
+	if (folder_enter(&visit, node))
+		return;
+	if (visit.scan->directory.key_count > 1)
+		check_all(&visit, &all, drop_name_if_taken);
+	folder_leave(&visit);
+}
+
 static void act_on(const struct notice *notice)
 {
 	struct visit visit;
@@ -143,9 +170,9 @@ static void act_on(const struct notice *notice)
 	table_unlock();
 	if (!is_known || folder_enter(&visit, notice->node))
 		return;
-	/* A new key can take a name from the entry that had it. */
 	is_outdated = outdates_scan(&visit, notice);
-	is_explained = check_all(&visit, notice) == HASH_COUNT(notice->names) && notice->names;
+	is_explained =
+		check_all(&visit, notice, check) == HASH_COUNT(notice->names) && notice->names;
 	if (is_outdated) {
 		table_lock();
 		folder_drop_scan(notice->node->folder);
@@ -154,6 +181,8 @@ static void act_on(const struct notice *notice)
 	if (is_outdated || !is_explained)
 		kernel_drop_listing(node_id(notice->node));
 	folder_leave(&visit);
+	if (is_outdated || (!is_explained && notice->node->folder->has_conflicts))
+		drop_taken_names(notice->node);
 }
 
 static void *follow_changes(void *unused)
