@@ -1,4 +1,5 @@
 #include "ziafs/cache/cache.h"
+#include "ziafs/cache/sweep.h"
 #include "ziafs/fuse/gate.h"
 #include "ziafs/fuse/ops.h"
 #include "ziafs/fuse/request.h"
@@ -71,19 +72,29 @@ static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 struct receipt {
 	fuse_req_t req;
 	size_t size;
+	bool is_writeback;
 };
 
 static void acknowledge(void *arg)
 {
 	const struct receipt *receipt = arg;
+	cpu_set_t cpus;
 
+	if (!receipt->is_writeback) {
+		fuse_reply_write(receipt->req, receipt->size);
+		return;
+	}
+	/* Older kernels write back a copy of a mapping's pages, and free it at this answer. */
+	sweep_pin(&cpus);
 	fuse_reply_write(receipt->req, receipt->size);
+	sweep_refill_unmovable(receipt->size);
+	sweep_unpin(&cpus);
 }
 
 static void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *info)
 {
-	struct receipt receipt = { req, size };
+	struct receipt receipt = { req, size, info->writepage };
 	struct node *node = node_by_id(ino);
 	struct content *content;
 	int err = info->writepage && !gate_is_open() ? -ENOKEY
