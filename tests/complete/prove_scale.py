@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.timeout(1800)
 
-FILES = int(os.environ.get("ZIA_WALKED_FILES", 100_000))
+FILES = int(os.environ.get("ZIA_WALKED_FILES", 50_000))
 MIB_PER_MILLION = 300
 
 

@@ -147,4 +147,9 @@ def test_settling_a_name_made_on_two_laptops(pair, choice):
     else:
         (twin if choice == "remove the twin" else first).unlink()
     eventually(lambda: texts(both), {"same": kept})
-    eventually(twin.exists, False)
+    if choice == "remove the first":
+        # As rm -r would, which has listed both.
+        twin.unlink()
+        eventually(lambda: (os.listdir(both), first.exists()), ([], False))
+    else:
+        eventually(twin.exists, False)

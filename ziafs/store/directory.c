@@ -157,13 +157,29 @@ int directory_plain_name(const struct directory *directory, const struct store *
 	return shape == NAME_REGULAR ? -EBADMSG : -ENOENT;
 }
 
+/* A marked name goes on working once its rival is gone, or rm -r would stumble over it. */
+static bool was_shown_as(const struct directory *directory, const struct store *store,
+			 const char *stored, const char *plain)
+{
+	struct name name;
+
+	for (size_t i = 1; i < directory->key_count; i++) {
+		if (!name_decrypt(&name, store, &directory->keys[i], stored)) {
+			mark_conflict(&name, &directory->keys[i]);
+			return !strcmp(name.text, plain);
+		}
+	}
+	return false;
+}
+
 static int try_entry(const struct query *query, const struct directory *directory,
 		     const struct store *store, const char *stored, const char *plain)
 {
 	struct name name;
 	int err = directory_plain_name(directory, store, query->fd, stored, &name);
 
-	if (err == -EBADMSG || (!err && strcmp(name.text, plain) != 0))
+	if (err == -EBADMSG || (!err && strcmp(name.text, plain) != 0 &&
+				!was_shown_as(directory, store, stored, plain)))
 		return -ENOENT;
 	if (!err)
 		err = lower_stat(query->fd, stored, query->st, query->birth);

@@ -94,6 +94,14 @@ int store_verify(const struct store *store)
 	return crypto_verify_32(mac, store->settings.mac) ? -EBADMSG : 0;
 }
 
+/* It could not be made later on a full disk, which is when people delete. */
+static int make_room_for_removals(const struct store *store)
+{
+	int fd = store_open_meta(store->fd, "removed", true);
+
+	return fd < 0 ? fd : or_errno(close(fd));
+}
+
 int store_save_settings(struct store *store)
 {
 	struct settings *settings = &store->settings;
@@ -108,6 +116,8 @@ int store_save_settings(struct store *store)
 	/* Every seal is bound to the store id, so the loss of one small file must not lose that. */
 	if (!err)
 		err = store_save_meta(store, "spare", STORE_SETTINGS, settings, sizeof(*settings));
+	if (!err)
+		err = make_room_for_removals(store);
 	return err ? err : file_save(store->fd, STORE_SETTINGS, settings, sizeof(*settings));
 }
 
