@@ -1,5 +1,6 @@
 #include "ziafs/cache/cache.h"
 #include "ziafs/cache/sweep.h"
+#include "ziafs/fuse/ahead.h"
 #include "ziafs/fuse/gate.h"
 #include "ziafs/fuse/ops.h"
 #include "ziafs/fuse/request.h"
@@ -53,27 +54,35 @@ static bool is_direct(const struct fuse_file_info *info)
 	return (info->flags & O_DIRECT) && info->lock_owner;
 }
 
+struct receipt {
+	fuse_req_t req;
+	size_t size;
+	bool is_writeback;
+};
+
+static void deliver(void *arg)
+{
+	const struct receipt *receipt = arg;
+
+	fuse_reply_buf(receipt->req, (const char *)desk->out, receipt->size);
+}
+
 static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 		    struct fuse_file_info *info)
 {
+	struct node *node = node_by_id(ino);
 	ssize_t got;
 
 	cache_before_read(ino);
-	got = file_read(node_by_id(ino), desk->out, size, (uint64_t)offset);
+	got = ahead_read(node, size, (uint64_t)offset);
 	if (got < 0) {
 		ops_reply(req, ino, (int)got);
 		return;
 	}
 	if (!is_direct(info))
 		cache_after_read(ino, (uint64_t)offset, (uint64_t)got);
-	fuse_reply_buf(req, (const char *)desk->out, (size_t)got);
+	ahead_answer(node, deliver, &(struct receipt){ .req = req, .size = (size_t)got });
 }
-
-struct receipt {
-	fuse_req_t req;
-	size_t size;
-	bool is_writeback;
-};
 
 static void acknowledge(void *arg)
 {

@@ -28,6 +28,7 @@ _Thread_local struct desk *desk;
 
 static struct fuse_session *session;
 static _Thread_local bool is_postponed;
+static _Thread_local uint64_t desk_uses;
 static _Atomic uint64_t totals[REQUEST_OPCODES];
 
 void request_init(struct fuse_session *mounted)
@@ -42,8 +43,14 @@ void request_take_desk(void)
 
 void request_wipe_desk(void)
 {
+	desk_uses++;
 	sodium_memzero(desk, sizeof(*desk));
 	secret_wipe_traces();
+}
+
+uint64_t request_desk_uses(void)
+{
+	return desk_uses;
 }
 
 const void *request_body(const struct fuse_in_header *header)
@@ -55,6 +62,7 @@ bool request_serve(void)
 {
 	const struct fuse_buf buffer = { .mem = desk->in.bytes, .size = desk->in.header.len };
 
+	desk_uses++;
 	is_postponed = false;
 	fuse_session_process_buf(session, &buffer);
 	return !is_postponed;

@@ -32,6 +32,9 @@ void request_init(struct fuse_session *session);
 void request_take_desk(void);
 void request_wipe_desk(void);
 
+/* Counts the requests served on it, and its wipes. */
+uint64_t request_desk_uses(void);
+
 /* What follows the header. */
 const void *request_body(const struct fuse_in_header *header);
 

@@ -22,6 +22,7 @@ struct file {
 	struct unwritten *unwritten;
 	unsigned users; /* under the table lock */
 	bool is_loaded;
+	uint64_t version;
 	/* We changed the file after its stamp was taken. */
 	_Atomic bool is_changed;
 	/* It is kept open for the sake of what is unwritten. */
@@ -31,6 +32,7 @@ struct file {
 /* Counts the token's visits. A file found sound in this one need not be looked at to be opened. */
 static _Atomic uint16_t visit = 1;
 static _Atomic size_t rescued_count;
+static _Atomic uint64_t versions;
 
 void file_new_visit(void)
 {
@@ -95,6 +97,7 @@ static int load(struct node *node, struct file *file, const struct stat *stored)
 	int err = content_load(&file->content, (uint64_t)stored->st_size);
 
 	file->is_loaded = !err;
+	file->version = ++versions;
 	node->sound_in_visit = !err && file->content.end.state == ENDING_SOUND ? visit : 0;
 	return err;
 }
@@ -244,6 +247,7 @@ static int prepare(struct node *node, struct file *file, enum file_purpose purpo
 	struct stat stored;
 	int err = 0;
 
+	file->version = ++versions;
 	if (purpose == FILE_TO_EMPTY) {
 		unwritten_discard(&file->unwritten);
 		file->is_changed = true;
@@ -358,6 +362,17 @@ ssize_t file_read(struct node *node, uint8_t *out, size_t size, uint64_t offset)
 	return err ? err : result;
 }
 
+uint64_t file_version(struct node *node)
+{
+	struct file *file = node->file;
+	uint64_t version;
+
+	pthread_rwlock_rdlock(&file->lock);
+	version = file->is_loaded && !unwritten_exists(&file->unwritten) ? file->version : 0;
+	pthread_rwlock_unlock(&file->lock);
+	return version;
+}
+
 static bool lock_unless_stuck(struct file *file)
 {
 	struct timespec until;
@@ -370,7 +385,15 @@ static bool lock_unless_stuck(struct file *file)
 	       !pthread_rwlock_timedwrlock(&file->lock, &until);
 }
 
-static void let_go(struct node *node)
+void file_retain(struct node *node)
+{
+	get(node, true);
+	node_ref(node);
+	if (descriptor_hold(node) < 0)
+		abort();
+}
+
+void file_let_go(struct node *node)
 {
 	put(node);
 	descriptor_release(node);
@@ -380,13 +403,10 @@ static void let_go(struct node *node)
 void file_rescue(struct node *node, const uint8_t *data, size_t size, uint64_t offset,
 		 void (*acknowledge)(void *arg), void *arg)
 {
-	struct file *file = get(node, true);
+	struct file *file = node->file;
 	bool is_locked, is_written = false;
 
-	/* Once the kernel has its answer, it may close the file and forget it. */
-	node_ref(node);
-	if (descriptor_hold(node) < 0)
-		abort();
+	file_retain(node);
 	is_locked = lock_unless_stuck(file);
 	if (is_locked) {
 		acknowledge(arg);
@@ -402,7 +422,7 @@ void file_rescue(struct node *node, const uint8_t *data, size_t size, uint64_t o
 	else
 		acknowledge(arg);
 	if (is_written || atomic_exchange(&file->is_rescued, true))
-		let_go(node);
+		file_let_go(node);
 	else
 		rescued_count++;
 }
@@ -440,7 +460,7 @@ void file_write_rescued(void)
 			    !atomic_exchange(&node->file->is_rescued, true))
 				rescued_count++;
 			else
-				let_go(node);
+				file_let_go(node);
 		}
 		node_unref(node);
 	}

@@ -33,6 +33,13 @@ MUST_CHECK int file_set_times(struct node *node, int fd, const struct timespec t
 MUST_CHECK int file_sync(struct node *node, bool data_only);
 MUST_CHECK ssize_t file_read(struct node *node, uint8_t *out, size_t size, uint64_t offset);
 
+/* A number that stays the same only as long as an open file's contents do, or 0. */
+uint64_t file_version(struct node *node);
+
+/* Keeps an open file usable after the request is answered, when the kernel may close it. */
+void file_retain(struct node *node);
+void file_let_go(struct node *node);
+
 /*
  * Takes dirty pages that must not be refused. It calls acknowledge() before it waits for the disk,
  * and keeps what it cannot write.
