@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/secret.h"
 
 enum {
 	LOCKED_STACK_BYTES = 48 << 10,
@@ -36,6 +37,8 @@ int thread_start(void *(*run)(void *arg), void *arg, const char *name)
 	*start = (struct start){ run, arg, name };
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
+	/* The thread starts with a copy of our vector registers, which the kernel keeps in RAM. */
+	secret_wipe_registers();
 	err = pthread_create(&thread, NULL, begin, start);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (err)

@@ -188,7 +188,7 @@ void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size)
 /*
  * The kernel copies a write into its cache before it tells us. If we dropped those pages in
  * between, and a READ then filled them from the disk, they lack the write: drop them again. The
- * writer may have its last page locked, if it ends within one.
+ * writer may have its last page locked, if it wrote only a part of that.
  */
 void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 {
@@ -196,7 +196,8 @@ void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 
 	note_plain(file, offset, size);
 	if (file->was_reread && ledger.phase == PHASE_OPEN)
-		scrub_by_janitor(file, offset, size, (offset + size) % ledger.page_bytes != 0);
+		scrub_by_janitor(file, offset, size,
+				 (offset + size) % ledger.page_bytes || size < ledger.page_bytes);
 	file->was_reread = false;
 	file->was_scrubbed = file->scrubs_pending;
 	release_file(file);
@@ -248,7 +249,7 @@ static void scrub_closed(struct cached_file *file)
 	}
 }
 
-int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size)
+static int scrub(uint64_t node_id, uint64_t offset, uint64_t size, bool writers_are_excluded)
 {
 	struct cached_file *file = hold_file(node_id);
 	int err = 0;
@@ -259,8 +260,20 @@ int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size)
 		err = await(file);
 	else if (file->chunks)
 		scrub_by_janitor(file, offset, size, true);
+	if (writers_are_excluded && !file->scrubs_pending)
+		file->was_scrubbed = file->was_reread = false;
 	release_file(file);
 	return err;
+}
+
+int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	return scrub(node_id, offset, size, false);
+}
+
+int cache_before_cut(uint64_t node_id, uint64_t offset, uint64_t size)
+{
+	return scrub(node_id, offset, size, true);
 }
 
 /* Pages that the range touches: plain ones, and those that are being scrubbed. */

@@ -50,6 +50,9 @@ void cache_after_failed_write(uint64_t node_id, uint64_t offset, uint64_t size);
 /* Scrubs the pages of a range that are stale, or that the kernel is about to free unwiped. */
 int cache_scrub(uint64_t node_id, uint64_t offset, uint64_t size);
 
+/* The same for a truncation or a punched hole, during which the kernel lets nobody write. */
+MUST_CHECK int cache_before_cut(uint64_t node_id, uint64_t offset, uint64_t size);
+
 /*
  * Whether a request for this range may hold a lock that securing needs, and so must be served.
  * With patience, first gives a scrub in progress a moment to get past the range.

@@ -36,7 +36,7 @@ static int set_size(struct node *node, uint64_t size)
 	struct content *content;
 	uint64_t old_size;
 	/* Afterwards the kernel frees all of the file's pages, not only those past the end. */
-	int err = cache_scrub(node_id(node), 0, CACHE_WHOLE_FILE);
+	int err = cache_before_cut(node_id(node), 0, CACHE_WHOLE_FILE);
 
 	if (!err)
 		err = file_open(node, ACCESS_WRITE, &old_size);

@@ -146,7 +146,7 @@ static void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset,
 	int err = 0;
 
 	if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
-		err = cache_scrub(ino, (uint64_t)offset, (uint64_t)length);
+		err = cache_before_cut(ino, (uint64_t)offset, (uint64_t)length);
 	if (!err)
 		err = file_lock(node, FILE_TO_CHANGE, &content);
 	if (!err) {
