@@ -61,16 +61,18 @@ def test_as_many_links_as_on_the_lower_file_system(laptop, mount):
     assert link_all(mount.path) == link_all(laptop.directory("plain"))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_fsx_half_a_million_operations(laptop, seed):
-    # One operation in five syncs, which would take a disk most of an hour.
+@pytest.mark.parametrize("first_seed", [1, 101])
+def test_fsx_half_a_million_operations(laptop, first_seed):
+    # One operation in five syncs, which is too slow on a disk.
     memory = laptop.directory("memory")
     laptop.run("mount", "-t", "tmpfs", "-o", "size=64M", "none", memory)
     mount = laptop.mount(laptop.init(memory / "store"))
     settings = laptop.home / "fsx.toml"
     settings.write_text(FSX_SETTINGS.replace("1048576", "131072") + "[opsize]\nmax = 20000\n")
-    options = ["-f", settings, "-N", "500000", "-S", str(seed), "-P", laptop.home]
-    assert "A-OK" in laptop.run(TOOLS / "fsx", *options, mount.path / "file").stdout
+    # In short runs, because fsx never unmaps what it has mapped for reading, and slows to a crawl.
+    for seed in range(first_seed, first_seed + 100):
+        options = ["-f", settings, "-N", "5000", "-S", str(seed), "-P", laptop.home]
+        assert "A-OK" in laptop.run(TOOLS / "fsx", *options, mount.path / "file").stdout
 
 
 @pytest.mark.parametrize("stressor", STRESSORS.split())

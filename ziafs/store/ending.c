@@ -56,7 +56,7 @@ static int find_last_block(struct candidate *end, bool *has_holes, int fd,
 	bool found = false, after_gap = false;
 
 	for (uint64_t number = pages; number--;) {
-		struct block_note note;
+		struct block_note note = { 0 };
 		int result = inspect(&note, fd, key, number);
 
 		if (result == IS_HOLE) {

@@ -41,21 +41,22 @@ int xattr_set(const struct store *store, int fd, const char *name, const void *v
 {
 	size_t name_size = strlen(name) + 1, plain_size = name_size + size;
 	uint8_t *plain = secret_alloc(XATTR_ROOM);
-	struct stored_attribute stored = { .wrapped = malloc(CIPHER_WRAP_BYTES + plain_size) };
-	int err = plain && stored.wrapped ? hide_name(&stored, store, name) : -ENOMEM;
+	uint8_t *wrapped = malloc(CIPHER_WRAP_BYTES + plain_size);
+	struct stored_attribute stored;
+	int err = plain && wrapped ? hide_name(&stored, store, name) : -ENOMEM;
 
 	if (!err && plain_size > XATTR_ROOM)
 		err = -E2BIG;
 	if (!err) {
 		memcpy(mempcpy(plain, name, name_size), value, size);
-		err = cipher_wrap(stored.wrapped, &store->settings.store_key.id, "xattr", plain,
+		err = cipher_wrap(wrapped, &store->settings.store_key.id, "xattr", plain,
 				  plain_size);
 	}
 	secret_free(plain);
 	if (!err)
-		err = or_errno(setxattr(lower_fd_path(fd).text, stored.name, stored.wrapped,
+		err = or_errno(setxattr(lower_fd_path(fd).text, stored.name, wrapped,
 					CIPHER_WRAP_BYTES + plain_size, flags));
-	free(stored.wrapped);
+	free(wrapped);
 	return err;
 }
 

@@ -300,7 +300,7 @@ void file_unlock(struct node *node)
 int file_set_times(struct node *node, int fd, const struct timespec times[2])
 {
 	struct file *file = get(node, true);
-	struct stat st;
+	struct stat st = { 0 };
 	int err;
 
 	/* So that the new time is not taken for another program's change, nor hides one. */

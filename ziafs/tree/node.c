@@ -173,14 +173,14 @@ static int compare_links(const void *first, const void *second)
 }
 
 /* Returns the parent, whose reference the caller inherits. */
-static struct node *detach(struct link *link)
+static struct node *detach(struct node *node, struct link *link)
 {
 	struct node *parent = link->parent;
-	const struct link *further = link == link->node->links ? link->next : link;
+	const struct link *further = link == node->links ? link->next : link;
 
 	if (further)
 		tdelete(further, &further_links, compare_links);
-	DL_DELETE(link->node->links, link);
+	DL_DELETE(node->links, link); // NOLINT(clang-analyzer-core.NullDereference)
 	DL_DELETE2(parent->folder->children, link, prev_sibling, next_sibling);
 	free(link);
 	return parent;
@@ -192,7 +192,7 @@ void table_close_later(int fd)
 	to_close[to_close_count++] = fd;
 }
 
-static void remove_link(struct link *link);
+static void remove_link(struct node *node, struct link *link);
 
 static void free_if_unused(struct node *node)
 {
@@ -200,8 +200,8 @@ static void free_if_unused(struct node *node)
 		struct node *parent;
 
 		while (node->links && node->links->next)
-			remove_link(node->links->next);
-		parent = node->links ? detach(node->links) : NULL;
+			remove_link(node, node->links->next); // NOLINT(clang-analyzer-unix.Malloc)
+		parent = node->links ? detach(node, node->links) : NULL;
 		report_free(node);
 		if (node->fd >= 0)
 			table_close_later(node->fd);
@@ -217,9 +217,9 @@ static void free_if_unused(struct node *node)
 	}
 }
 
-static void remove_link(struct link *link)
+static void remove_link(struct node *node, struct link *link)
 {
-	struct node *parent = detach(link);
+	struct node *parent = detach(node, link);
 
 	parent->refs--;
 	free_if_unused(parent);
@@ -258,7 +258,7 @@ static void add_link(struct node *node, struct node *parent, const char *stored,
 	DL_APPEND2(parent->folder->children, link, prev_sibling, next_sibling);
 	parent->refs++;
 	while (is_only && link->next)
-		remove_link(link->next);
+		remove_link(node, link->next);
 }
 
 static bool is_within(const struct node *node, const struct node *directory)
@@ -352,7 +352,7 @@ void node_drop_link(struct node *node, struct node *parent, const char *stored)
 	table_lock();
 	link = find_link(node, parent, stored);
 	if (link)
-		remove_link(link);
+		remove_link(node, link);
 	table_unlock();
 }
 
