@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from rig import kernel
+from rig import kernel, wait_until
 from tests.departure.caller import Caller
 
 AT_ONCE_S = 2
@@ -164,6 +164,17 @@ class TestLockedOption:
             patient.start_waiting(CALLS["read"])
         assert patient.result() == hasty.call(CALLS["read"]) == data[:100]
         assert_untouched(mount, data)
+
+    @pytest.mark.parametrize("mount", ["nonblock"], indirect=True)
+    @pytest.mark.parametrize(("at", "size"), [(1000, 3096), (0, 1000), (0, 4096), (0, 5000)])
+    def test_a_held_write_does_not_wedge_the_cache(self, mount, data, at, size):
+        """Here the call waits inside its WRITE, with a page that it partly fills locked."""
+        caller = Caller(mount, OPEN)
+        with mount.locked():
+            caller.start_waiting(f"os.pwrite(fd, bytes({size}), {at})")
+            wait_until(lambda: mount.status()["cached_bytes"] == 0, "the drop", AT_ONCE_S)
+        assert caller.result() == size
+        assert (mount.path / "file").read_bytes() == data[:at] + bytes(size) + data[at + size :]
 
     @pytest.mark.parametrize("mount", ["fail"], indirect=True)
     def test_fail_refuses_every_call(self, mount, data):
