@@ -15,6 +15,9 @@ from pathlib import Path
 REPO = Path(__file__).resolve().parents[2]
 FSX_SETTINGS = """
 flen = 1048576
+[opsize]
+# fsx takes the EINVAL of an empty posix_fallocate for a failure.
+min = 1
 [weights]
 close_open = 3
 invalidate = 1
