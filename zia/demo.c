@@ -212,20 +212,24 @@ static int remove_entry(const char *path, const struct stat *st, int kind, struc
 	return 0;
 }
 
-static void clean_up(void)
+static bool clean_up(void)
 {
 	pid_t *const children[] = { &reader, &keyiod, &keyd };
 
 	for (size_t i = 0; i < COUNT_OF(children); i++)
 		if (*children[i] > 0 && !kill(*children[i], SIGKILL))
 			finish(children[i]);
-	if (is_mounted)
-		RUN("laptop", "fusermount3", "-uz", "folder");
+	if (is_mounted && !RUN("laptop", "fusermount3", "-uz", "folder")) {
+		log_error("cannot unmount the demo's folder");
+		log_hint("unmount '%s/folder', and remove '%s'", root, root);
+		return false;
+	}
 	/* The mount's processes have become our children. */
 	alarm(PATIENCE_MS / 1000);
 	while (wait(NULL) > 0)
 		;
 	nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	return true;
 }
 
 int command_demo(int argc, char **argv)
@@ -254,6 +258,5 @@ int command_demo(int argc, char **argv)
 		show_log();
 		log_error("the demo did not get to its end; the messages above say why");
 	}
-	clean_up();
-	return has_worked ? EXIT_SUCCESS : EXIT_FAILURE;
+	return clean_up() && has_worked ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -25,7 +25,7 @@ static int set_lock(bool locked)
 /* Waits for every mount to reach a state. Past the patience for the state it is in, it gives up. */
 static bool await_mounts(const char *wanted, const char *opposite, uint64_t opposite_patience_ms)
 {
-	uint64_t start_ms = clock_ms();
+	uint64_t start_ms = clock_ms(), moving_ms = start_ms;
 
 	for (;; usleep(POLL_US)) {
 		json_t *mounts = mounts_ask(), *mount;
@@ -37,8 +37,11 @@ static bool await_mounts(const char *wanted, const char *opposite, uint64_t oppo
 
 			if (!strcmp(state, wanted))
 				continue;
-			if (clock_ms() - start_ms <
-			    (strcmp(state, opposite) ? PATIENCE_MS : opposite_patience_ms)) {
+			/* A mount that is securing passes through locked on its way back. */
+			if (strcmp(state, opposite))
+				moving_ms = clock_ms();
+			if (clock_ms() - start_ms < PATIENCE_MS &&
+			    clock_ms() - moving_ms < opposite_patience_ms) {
 				is_waiting = true;
 				continue;
 			}

@@ -208,7 +208,8 @@ void cache_hold_write(uint64_t node_id, uint64_t offset, uint64_t size)
 	struct cached_file *file = hold_file(node_id);
 	uint64_t end = (offset + size) / ledger.page_bytes * ledger.page_bytes;
 
-	if (end > offset)
+	/* A write from the middle of a page to its end keeps that page locked too. */
+	if (end > offset && (end < offset + size || size >= ledger.page_bytes))
 		note_plain(file, offset, end - offset);
 	release_file(file);
 }

@@ -198,26 +198,29 @@ static bool is_directory(const struct node *node)
 	return S_ISDIR(node->type);
 }
 
-/* The top directory stays open for df, and a name moved there keeps its long timeout. */
-static bool is_within_reach(const struct node *node)
+static bool is_no_directory(const struct node *node)
 {
-	for (const struct link *link = node->links; link; link = link->next)
-		if (node_id(link->parent) == NODE_ROOT_ID)
-			return true;
-	return file_is_open(node);
+	return !is_directory(node);
 }
 
 /*
  * Every path walk checks each directory's mode, so with those forgotten it waits for us, and the
  * cached names behind them are out of reach.
  */
-static void drop_metadata(void)
+static void drop_directories(void)
 {
 	uint64_t id;
 
 	for (size_t cursor = 0; (id = node_next_id(&cursor, is_directory));)
 		kernel_drop_listing(id);
-	for (size_t cursor = 0; (id = node_next_id(&cursor, is_within_reach));)
+}
+
+/* A descriptor reaches these without a walk. */
+static void drop_attributes(void)
+{
+	uint64_t id;
+
+	for (size_t cursor = 0; (id = node_next_id(&cursor, is_no_directory));)
 		kernel_drop_attributes(id);
 }
 
@@ -262,8 +265,9 @@ static void begin_securing(void)
 	if (is_serving)
 		guardian_run_hooks("departure", report.reason);
 	is_serving = false;
-	drop_metadata();
+	drop_directories();
 	cache_secure();
+	drop_attributes();
 }
 
 /* Whether no plaintext is cached, and none is on its way there. It waits a moment for that. */
@@ -287,7 +291,7 @@ static void finish_securing(void)
 
 	wipe_buffers();
 	/* Again, for answers that were on their way the first time. */
-	drop_metadata();
+	drop_directories();
 	if (guardian->sweep != SWEEP_UNNEEDED)
 		sweep_recent();
 	now_ms = clock_ms();
