@@ -14,7 +14,7 @@ target_link_libraries(keys PUBLIC store client)
 add_library(server OBJECT
   cache/cache.c cache/kernel.c cache/ledger.c cache/scrub.c cache/sweep.c cache/transfer.c
   tree/descriptor.c tree/entry.c tree/file.c tree/folder.c tree/node.c tree/notices.c
-  tree/unwritten.c tree/watch.c
+  tree/reaper.c tree/unwritten.c tree/watch.c
   fuse/ahead.c fuse/caller.c fuse/gate.c fuse/ops.c fuse/ops_attributes.c fuse/ops_files.c
   fuse/ops_listings.c fuse/ops_names.c fuse/request.c fuse/workers.c
   daemon/guardian.c daemon/hooks.c daemon/main.c daemon/mountpoint.c daemon/options.c

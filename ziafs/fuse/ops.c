@@ -6,6 +6,7 @@
 #include "ziafs/cache/transfer.h"
 #include "ziafs/fuse/gate.h"
 #include "ziafs/fuse/request.h"
+#include "ziafs/tree/reaper.h"
 
 enum {
 	DAMAGE_LOG_PERIOD_MS = 1000,
@@ -102,6 +103,7 @@ static void on_statfs(fuse_req_t req, fuse_ino_t ino)
 {
 	struct statvfs lower;
 
+	reaper_wait();
 	if (fstatvfs(tree_store->fd, &lower)) {
 		ops_reply(req, ino, -errno);
 		return;

@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "ziafs/store/lower.h"
+#include "ziafs/tree/reaper.h"
 
 enum {
 	SLOTS_MAX = 1 << 27,
@@ -35,7 +36,10 @@ static void *further_links;
 static struct ids *ids;
 static union slot *slots;
 static uint32_t first_free;
-static int *to_close;
+static struct closing {
+	int fd;
+	bool is_deleted;
+} * to_close;
 static size_t to_close_count;
 static dev_t root_device;
 static void (*report_free)(struct node *node);
@@ -61,14 +65,17 @@ void table_lock(void)
 void table_unlock(void)
 {
 	size_t count = to_close_count;
-	int *fds = to_close;
+	struct closing *closings = to_close;
 
 	to_close = NULL;
 	to_close_count = 0;
 	pthread_mutex_unlock(&table);
-	while (count)
-		close(fds[--count]);
-	free(fds);
+	while (count--)
+		if (closings[count].is_deleted)
+			reaper_close(closings[count].fd);
+		else
+			close(closings[count].fd);
+	free(closings);
 }
 
 static uint64_t slot_id(size_t slot)
@@ -186,10 +193,15 @@ static struct node *detach(struct node *node, struct link *link)
 	return parent;
 }
 
+static void close_later(struct closing closing)
+{
+	to_close = must(reallocarray(to_close, to_close_count + 1, sizeof(closing)));
+	to_close[to_close_count++] = closing;
+}
+
 void table_close_later(int fd)
 {
-	to_close = must(reallocarray(to_close, to_close_count + 1, sizeof(fd)));
-	to_close[to_close_count++] = fd;
+	close_later((struct closing){ fd, false });
 }
 
 static void remove_link(struct node *node, struct link *link);
@@ -204,7 +216,7 @@ static void free_if_unused(struct node *node)
 		parent = node->links ? detach(node, node->links) : NULL;
 		report_free(node);
 		if (node->fd >= 0)
-			table_close_later(node->fd);
+			close_later((struct closing){ node->fd, !parent });
 		unhash(node);
 		ids->reuses[node->slot]++;
 		slots[node->slot].next_free = (uintptr_t)first_free << 1 | 1;

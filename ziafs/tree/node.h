@@ -71,7 +71,7 @@ void tree_unlock(void);
 void table_lock(void);
 void table_unlock(void);
 
-/* Closing can delete a file, which takes long, so this leaves it to table_unlock(). */
+/* Closing can wait for the disk, so this leaves it to table_unlock(). */
 void table_close_later(int fd);
 
 /* An id is never used for two nodes. One from the kernel stays valid during its request. */
