@@ -18,7 +18,7 @@ add_library(server OBJECT
   fuse/ahead.c fuse/caller.c fuse/gate.c fuse/ops.c fuse/ops_attributes.c fuse/ops_files.c
   fuse/ops_listings.c fuse/ops_names.c fuse/request.c fuse/workers.c
   daemon/guardian.c daemon/hooks.c daemon/main.c daemon/mountpoint.c daemon/options.c
-  daemon/orphan.c daemon/state.c daemon/status.c)
+  daemon/orphan.c daemon/state.c daemon/status.c daemon/sweeper.c)
 target_compile_definitions(server PUBLIC FUSE_USE_VERSION=312)
 target_link_libraries(server PUBLIC keys PkgConfig::FUSE PkgConfig::JANSSON)
 

@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,12 +15,11 @@
 #include "ziafs/daemon/hooks.h"
 #include "ziafs/daemon/orphan.h"
 #include "ziafs/store/epoch.h"
+#include "ziafs/tree/node.h"
 
 enum {
 	ORDERS_FD = 3,
 	FUSE_FD = 4,
-	/* So that a short absence costs no sweep. */
-	SWEEP_DELAY_US = 1000000,
 };
 
 struct order {
@@ -37,71 +34,23 @@ struct order {
 struct guardian_board *guardian;
 
 static int orders_fd;
-static pid_t sweeper;
-
-static bool may_sweep(void)
-{
-	return guardian->sweep != SWEEP_OFF && guardian->sweep != SWEEP_UNNEEDED;
-}
-
-static void stop_sweep(void)
-{
-	if (sweeper <= 0)
-		return;
-	kill(sweeper, SIGKILL);
-	waitpid(sweeper, NULL, 0);
-	sweeper = 0;
-}
-
-static void start_sweep(void)
-{
-	stop_sweep();
-	guardian->swept_bytes = 0;
-	guardian->sweep = SWEEP_RUNNING;
-	sweeper = fork();
-	if (sweeper)
-		return;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	close_range(ORDERS_FD, FUSE_FD, 0);
-	usleep(SWEEP_DELAY_US);
-	sweep_free_memory(UINT64_MAX, &guardian->swept_bytes);
-	guardian->sweep = SWEEP_DONE;
-	_exit(EXIT_SUCCESS);
-}
 
 static void obey(const struct options *options)
 {
 	struct order order;
 
 	while (recv(ORDERS_FD, &order, sizeof(order), 0) == sizeof(order)) {
-		if (order.kind == ORDER_HOOKS) {
+		if (order.kind == ORDER_HOOKS)
 			hooks_run(order.event, options->mountpoint, order.reason);
-		} else if (order.kind == ORDER_START_SWEEP) {
-			start_sweep();
-		} else {
-			stop_sweep();
-			guardian->sweep = SWEEP_IDLE;
-		}
+		else if (order.kind == ORDER_START_SWEEP)
+			sweeper_start();
+		else
+			sweeper_call_off();
 	}
-}
-
-/* The kernel freed the cache without wiping it, and no signal of ours comes before an unmount. */
-static void sweep_after(uint64_t evictions_before)
-{
-	uint64_t freed = guardian->plain_bytes;
-
-	if (guardian->sweep == SWEEP_UNNEEDED || !guardian->was_used)
-		return;
-	sweep_recent();
-	if (may_sweep())
-		sweep_free_memory(sweep_eviction_count() == evictions_before ? sweep_size_for(freed)
-									     : UINT64_MAX,
-				  &guardian->swept_bytes);
 }
 
 static void guard(const struct options *options, int orders, int fuse_fd)
 {
-	uint64_t evictions = sweep_eviction_count();
 	int moved_orders = fcntl(orders, F_DUPFD, FUSE_FD + 1);
 	int moved_fuse = fcntl(fuse_fd, F_DUPFD, FUSE_FD + 1);
 
@@ -111,8 +60,8 @@ static void guard(const struct options *options, int orders, int fuse_fd)
 	close_range(FUSE_FD + 1, ~0U, 0);
 	if (!options->foreground)
 		log_detach("ziafs");
+	sweeper_init(&guardian->sweep, &tree_store->settings.store_id);
 	obey(options);
-	stop_sweep();
 	secret_wipe_arena();
 	if (!guardian->has_ended) {
 		log_error("the server of '%s' died; mount it again", options->mountpoint);
@@ -123,7 +72,7 @@ static void guard(const struct options *options, int orders, int fuse_fd)
 		epoch_settle(options->store, guardian->unsettled_epoch);
 		_exit(EXIT_SUCCESS);
 	}
-	sweep_after(evictions);
+	sweeper_finish(guardian->was_used, guardian->plain_bytes);
 	wait(NULL);
 	_exit(EXIT_SUCCESS);
 }
@@ -150,9 +99,9 @@ int guardian_start(const struct options *options, int fuse_fd)
 			-1, 0);
 	if (guardian == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
-	guardian->sweep = sweep_is_unneeded() ? SWEEP_UNNEEDED
-			  : options->sweep    ? SWEEP_IDLE
-					      : SWEEP_OFF;
+	guardian->sweep.state = sweep_is_unneeded() ? SWEEP_UNNEEDED
+				: options->sweep    ? SWEEP_IDLE
+						    : SWEEP_OFF;
 	pid = fork();
 	if (pid < 0)
 		return -errno;
@@ -183,7 +132,7 @@ void guardian_run_hooks(const char *event, const char *reason)
 
 void guardian_sweep(bool wanted)
 {
-	if (may_sweep())
+	if (sweeper_is_allowed(&guardian->sweep))
 		send_order(
 			&(struct order){ .kind = wanted ? ORDER_START_SWEEP : ORDER_STOP_SWEEP });
 }

@@ -8,20 +8,12 @@
 #include <sys/types.h>
 
 #include "ziafs/daemon/options.h"
-
-enum sweep_state {
-	SWEEP_IDLE,
-	SWEEP_RUNNING,
-	SWEEP_DONE,
-	SWEEP_OFF,
-	SWEEP_UNNEEDED,
-};
+#include "ziafs/daemon/sweeper.h"
 
 /* In memory that both processes share. */
 struct guardian_board {
 	pid_t pid;
-	_Atomic enum sweep_state sweep;
-	_Atomic uint64_t swept_bytes;
+	struct sweep_report sweep;
 	/* What the server leaves behind: whether it was ever unlocked, and ended in order. */
 	_Atomic bool was_used, has_ended;
 	_Atomic uint64_t plain_bytes, unsettled_epoch;

@@ -292,7 +292,7 @@ static void finish_securing(void)
 	wipe_buffers();
 	/* Again, for answers that were on their way the first time. */
 	drop_directories();
-	if (guardian->sweep != SWEEP_UNNEEDED)
+	if (guardian->sweep.state != SWEEP_UNNEEDED)
 		sweep_recent();
 	now_ms = clock_ms();
 	if (now_ms < names_expire_ms)

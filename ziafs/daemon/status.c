@@ -46,8 +46,8 @@ static char *describe(void)
 		"unwritten_files", (json_int_t)file_count_rescued(), "keys",
 		(json_int_t)keytable_count(), "departures", (json_int_t)report.departures,
 		"securing_ms", (json_int_t)report.securing_ms, "restoring_ms",
-		(json_int_t)report.restoring_ms, "sweep", "state", sweeps[guardian->sweep], "bytes",
-		(json_int_t)guardian->swept_bytes, "requests", count_requests());
+		(json_int_t)report.restoring_ms, "sweep", "state", sweeps[guardian->sweep.state],
+		"bytes", (json_int_t)guardian->sweep.bytes, "requests", count_requests());
 	char *text = json_dumps(status, JSON_COMPACT);
 
 	json_decref(status);
