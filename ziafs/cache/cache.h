@@ -1,6 +1,6 @@
 /*
  * The plaintext that the kernel has cached for this mount: what it is, and how it is kept within a
- * bound, secured and restored. See "Departure and return" in docs/locking.md.
+ * bound, secured and restored. See docs/locking.md.
  *
  * A call that gives -EINPROGRESS is to be repeated after the next on_progress().
  */
