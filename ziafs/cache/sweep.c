@@ -21,8 +21,11 @@ enum {
 
 /* Beyond the CPUs' own lists, which overflow into shared ones. */
 static const uint64_t RECENT_MOVABLE = 16 * MIB, RECENT_UNMOVABLE = 8 * MIB;
-/* A bound on the time that emptying all the CPUs' lists of one kind can take. */
-static const uint64_t LISTED_MAX = 512 * MIB;
+/*
+ * Newer kernels let a CPU's lists grow to a gigabyte. A lock waits only for their newest pages,
+ * this many on each CPU and on all together, and leaves the rest to the background.
+ */
+static const uint64_t RECENT_PER_CPU = 40 * MIB, RECENT_ALL_CPUS = 256 * MIB;
 static const uint64_t STEP = MIB, MARGIN = 16 * MIB;
 
 /* The sum of the numbers that follow a word at the start of a file's lines. */
@@ -245,7 +248,7 @@ static void empty_list(struct haul *haul, int cpu)
 
 	do {
 		before = after;
-		if (!haul_take(haul, STEP + before / 16 / STEP * STEP))
+		if (!haul_take(haul, STEP + MIN(before, haul->limit) / 16 / STEP * STEP))
 			return;
 		after = listed_bytes(cpu);
 	} while (after + STEP / 2 < before);
@@ -273,9 +276,8 @@ static void take_runs(void)
 }
 
 /* These pages do not count as free, so taking them brings the kernel no nearer to reclaim. */
-static void sweep_cpu_lists(void)
+static void sweep_cpu_lists(bool is_thorough)
 {
-	uint64_t movable_left = LISTED_MAX, unmovable_left = LISTED_MAX;
 	cpu_set_t cpus;
 
 	sched_getaffinity(0, sizeof(cpus), &cpus);
@@ -286,14 +288,15 @@ static void sweep_cpu_lists(void)
 		if (!CPU_ISSET(cpu, &cpus))
 			continue;
 		move_to(cpu);
-		room = cgroup_room() / 2;
-		movable = haul_start(true, MIN(movable_left, room));
-		unmovable = haul_start(false, MIN(unmovable_left, room));
+		room = is_thorough
+			       ? 2 * listed_bytes(cpu) + 2 * STEP
+			       : MIN(RECENT_PER_CPU, RECENT_ALL_CPUS / (uint64_t)CPU_COUNT(&cpus));
+		room = MIN(room, cgroup_room() / 2);
+		movable = haul_start(true, room);
+		unmovable = haul_start(false, room);
 		empty_list(&movable, cpu);
 		empty_list(&unmovable, cpu);
 		take_runs();
-		movable_left -= movable.size;
-		unmovable_left -= unmovable.size;
 		haul_end(&unmovable);
 		haul_end(&movable);
 	}
@@ -301,26 +304,26 @@ static void sweep_cpu_lists(void)
 }
 
 /* The CPUs' lists come last, since allocating refills them from the shared ones. */
-static void sweep(uint64_t movable_max, uint64_t unmovable_max, uint64_t (*room)(void),
+static void sweep(uint64_t movable_max, uint64_t unmovable_max, bool is_thorough,
 		  _Atomic uint64_t *swept)
 {
 	struct haul movable = haul_start(true, movable_max);
 	struct haul unmovable = haul_start(false, unmovable_max);
 
-	while (room() >= 4 * STEP &&
+	while ((is_thorough ? room_to_sweep() : cgroup_room()) >= 4 * STEP &&
 	       (haul_take(&unmovable, 4 * STEP) || haul_take(&movable, 4 * STEP)))
 		*swept = movable.size + unmovable.size;
-	sweep_cpu_lists();
+	sweep_cpu_lists(is_thorough);
 	haul_end(&unmovable);
 	haul_end(&movable);
 }
 
 void sweep_recent(void)
 {
-	uint64_t listed = MIN(listed_bytes(sched_getcpu()), LISTED_MAX);
+	uint64_t listed = MIN(listed_bytes(sched_getcpu()), RECENT_PER_CPU);
 	_Atomic uint64_t swept;
 
-	sweep(listed + RECENT_MOVABLE, RECENT_UNMOVABLE, cgroup_room, &swept);
+	sweep(listed + RECENT_MOVABLE, RECENT_UNMOVABLE, false, &swept);
 }
 
 void sweep_free_memory(uint64_t limit, _Atomic uint64_t *swept)
@@ -335,7 +338,7 @@ void sweep_free_memory(uint64_t limit, _Atomic uint64_t *swept)
 	sched_setscheduler(0, SCHED_IDLE, &no_priority);
 	limit = MIN(limit, room_to_sweep());
 	if (limit)
-		sweep(limit + listed_bytes(sched_getcpu()), limit / 8, room_to_sweep, swept);
+		sweep(limit + listed_bytes(sched_getcpu()), limit / 8, true, swept);
 }
 
 /* Free blocks below the largest size are handed out first, whenever they were freed. */
