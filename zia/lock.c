@@ -38,7 +38,7 @@ static bool await_mounts(const char *wanted, const char *opposite, uint64_t oppo
 			if (!strcmp(state, wanted))
 				continue;
 			/* A mount that is securing passes through locked on its way back. */
-			if (strcmp(state, opposite))
+			if (strcmp(state, opposite) != 0)
 				moving_ms = clock_ms();
 			if (clock_ms() - start_ms < PATIENCE_MS &&
 			    clock_ms() - moving_ms < opposite_patience_ms) {

@@ -7,7 +7,7 @@
 
 struct fuse_session;
 
-void kernel_attach(struct fuse_session *session);
+void kernel_attach(struct fuse_session *mounted);
 
 void kernel_drop_attributes(uint64_t node_id);
 

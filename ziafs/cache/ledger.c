@@ -48,9 +48,12 @@ void ledger_tidy_file(struct cached_file *file)
 
 struct chunk *ledger_find_chunk(uint64_t node_id, uint64_t offset)
 {
-	const struct chunk_key key = { node_id, offset };
+	struct chunk_key key;
 	struct chunk *chunk;
 
+	memset(&key, 0, sizeof(key));
+	key.node_id = node_id;
+	key.offset = offset;
 	HASH_FIND(hh, ledger.chunks, &key, sizeof(key), chunk);
 	return chunk;
 }

@@ -21,7 +21,7 @@ enum gate_policy {
 };
 
 MUST_CHECK int gate_start(enum gate_policy policy);
-void gate_move(enum gate_position position);
+void gate_move(enum gate_position next);
 bool gate_is_open(void);
 
 /* The gate lets nothing through after this time, whether or not it has been moved. */

@@ -26,7 +26,7 @@ struct desk {
 
 extern _Thread_local struct desk *desk;
 
-void request_init(struct fuse_session *session);
+void request_init(struct fuse_session *mounted);
 
 /* Gives this thread a desk. */
 void request_take_desk(void);
