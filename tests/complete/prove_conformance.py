@@ -68,9 +68,7 @@ def test_fsx_half_a_million_operations(laptop, first_seed):
     laptop.run("mount", "-t", "tmpfs", "-o", "size=64M", "none", memory)
     mount = laptop.mount(laptop.init(memory / "store"))
     settings = laptop.home / "fsx.toml"
-    # fsx mistakes the EINVAL that POSIX gives for allocating no bytes for a lack of support.
-    sizes = "[opsize]\nmin = 1\nmax = 20000\n"
-    settings.write_text(FSX_SETTINGS.replace("1048576", "131072") + sizes)
+    settings.write_text(FSX_SETTINGS.replace("1048576", "131072"))
     # In short runs, because fsx never unmaps what it has mapped for reading, and slows to a crawl.
     for seed in range(first_seed, first_seed + 100):
         options = ["-f", settings, "-N", "5000", "-S", str(seed), "-P", laptop.home]
