@@ -38,6 +38,9 @@ static pthread_cond_t standby_bell = PTHREAD_COND_INITIALIZER,
 static unsigned worker_count, spare_count;
 static bool has_standby, is_resting;
 
+/* While any worker serves, callers run side by side, and need the CPU that a spin would take. */
+static _Atomic unsigned serving;
+
 /* Desks that hold plaintext. */
 static _Atomic unsigned dirty_count;
 static _Thread_local bool is_dirty;
@@ -130,7 +133,7 @@ static bool receive(void)
 
 	if (err == -EAGAIN && spins_to_skip)
 		spins_to_skip--;
-	else if (err == -EAGAIN)
+	else if (err == -EAGAIN && !serving)
 		err = spin();
 	while (err == -EAGAIN) {
 		wait_for_request();
@@ -170,7 +173,9 @@ static bool read_and_serve(void)
 			vacate();
 		else
 			turn = mine;
+		serving++;
 		gate_admit();
+		serving--;
 		if (!atomic_compare_exchange_strong(&turn, &mine, TURN_READING))
 			return true;
 	}
