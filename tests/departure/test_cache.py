@@ -25,6 +25,11 @@ def reads_needed(mount, files):
     return mount.requests("READ") - before
 
 
+def evictions():
+    with open("/proc/vmstat") as counters:
+        return [line for line in counters if line.startswith(("pgsteal_file", "drop_pagecache"))]
+
+
 def resident_bytes(path):
     """Asks the kernel, and not ziafs, how much of a file is in the page cache."""
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
@@ -38,12 +43,19 @@ def test_closed_files_come_back_without_a_read(mount):
     files = make_files(mount.path)
     mount.remount()
     assert reads_needed(mount, files) > 0
-    for _ in range(3):
+    undisturbed = 0
+    while undisturbed < 3:
+        before = evictions()
+        reads_needed(mount, files)
         with mount.locked():
             status = mount.status()
-            assert status["cached_bytes"] == 0
+        reads = reads_needed(mount, files)
+        assert status["cached_bytes"] == 0
+        # A round in which the kernel itself evicted pages shows nothing.
+        if evictions() == before:
+            undisturbed += 1
             assert status["sealed_bytes"] >= sum(map(len, files.values()))
-        assert reads_needed(mount, files) == 0
+            assert reads == 0
     mount.wait_for("unlocked")
     assert mount.status()["sealed_bytes"] == 0
 
