@@ -185,10 +185,15 @@ void cache_after_read(uint64_t node_id, uint64_t offset, uint64_t size)
 	release_file(file);
 }
 
+/* A writer keeps its last page locked until it is answered, if it wrote only a part of that. */
+static bool may_lock_last_page(uint64_t offset, uint64_t size)
+{
+	return (offset + size) % ledger.page_bytes || size < ledger.page_bytes;
+}
+
 /*
  * The kernel copies a write into its cache before it tells us. If we dropped those pages in
- * between, and a READ then filled them from the disk, they lack the write: drop them again. The
- * writer may have its last page locked, if it wrote only a part of that.
+ * between, and a READ then filled them from the disk, they lack the write: drop them again.
  */
 void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 {
@@ -196,8 +201,7 @@ void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 
 	note_plain(file, offset, size);
 	if (file->was_reread && ledger.phase == PHASE_OPEN)
-		scrub_by_janitor(file, offset, size,
-				 (offset + size) % ledger.page_bytes || size < ledger.page_bytes);
+		scrub_by_janitor(file, offset, size, may_lock_last_page(offset, size));
 	file->was_reread = false;
 	file->was_scrubbed = file->scrubs_pending;
 	release_file(file);
@@ -206,10 +210,11 @@ void cache_after_write(uint64_t node_id, uint64_t offset, uint64_t size)
 void cache_hold_write(uint64_t node_id, uint64_t offset, uint64_t size)
 {
 	struct cached_file *file = hold_file(node_id);
-	uint64_t end = (offset + size) / ledger.page_bytes * ledger.page_bytes;
+	uint64_t end = offset + size;
 
-	/* A write from the middle of a page to its end keeps that page locked too. */
-	if (end > offset && (end < offset + size || size >= ledger.page_bytes))
+	if (size && may_lock_last_page(offset, size))
+		end = (end - 1) / ledger.page_bytes * ledger.page_bytes;
+	if (end > offset)
 		note_plain(file, offset, end - offset);
 	release_file(file);
 }

@@ -46,7 +46,7 @@ void ledger_tidy_file(struct cached_file *file)
 	free(file);
 }
 
-struct chunk *ledger_find_chunk(uint64_t node_id, uint64_t offset)
+static struct chunk *find_chunk(uint64_t node_id, uint64_t offset)
 {
 	struct chunk_key key;
 	struct chunk *chunk;
@@ -60,7 +60,7 @@ struct chunk *ledger_find_chunk(uint64_t node_id, uint64_t offset)
 
 struct chunk *ledger_add_chunk(struct cached_file *file, uint64_t offset)
 {
-	struct chunk *chunk = ledger_find_chunk(file->node_id, offset);
+	struct chunk *chunk = find_chunk(file->node_id, offset);
 
 	if (chunk)
 		return chunk;

@@ -76,7 +76,6 @@ void ledger_tell_waiters(struct cached_file *file);
 /* Frees the file's record if nothing is left in it. */
 void ledger_tidy_file(struct cached_file *file);
 
-struct chunk *ledger_find_chunk(uint64_t node_id, uint64_t offset);
 struct chunk *ledger_add_chunk(struct cached_file *file, uint64_t offset);
 
 /* The pages of the chunk at chunk_offset that a range touches. */

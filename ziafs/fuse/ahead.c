@@ -17,13 +17,13 @@ static _Thread_local struct {
 
 ssize_t ahead_read(struct node *node, size_t size, uint64_t offset)
 {
-	bool follows = next.node_id == node_id(node) && next.offset == offset;
-	bool is_ready = follows && next.size == size && next.desk_use + 1 == request_desk_uses() &&
-			next.version && next.version == file_version(node);
+	bool follows = next.node_id == node_id(node) && next.offset == offset &&
+		       next.desk_use + 1 == request_desk_uses();
+	bool is_ready =
+		follows && next.size == size && next.version && next.version == file_version(node);
 	ssize_t result = is_ready ? next.result : file_read(node, desk->out, size, offset);
 
-	next.is_streaming = follows && next.desk_use + 1 == request_desk_uses() &&
-			    size >= WORTHWHILE_BYTES && result == (ssize_t)size;
+	next.is_streaming = follows && size >= WORTHWHILE_BYTES && result == (ssize_t)size;
 	next.node_id = node_id(node);
 	next.offset = offset + size;
 	next.size = size;

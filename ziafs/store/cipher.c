@@ -265,7 +265,7 @@ static int load_name_key(const struct id *id)
 {
 	int err = 0;
 
-	if (!engine->hot.has_name_key || memcmp(&engine->hot.name_key_id, id, sizeof(*id)) != 0)
+	if (!engine->hot.has_name_key || !id_equal(&engine->hot.name_key_id, id))
 		err = keytable_derive(engine->hot.name_key, SIV_KEY_BYTES, id, "name", "", 0);
 	engine->hot.name_key_id = *id;
 	engine->hot.has_name_key = !err;

@@ -21,7 +21,7 @@ static struct batch_name batch_name(const struct id *member)
 
 static bool has_store_audience(const struct store *store, const struct sealed_key *sealed)
 {
-	return !memcmp(&sealed->audience, &store->settings.store_key.audience, ID_BYTES);
+	return id_equal(&sealed->audience, &store->settings.store_key.audience);
 }
 
 void batch_name_keys(struct batch *batch, size_t count)
@@ -106,7 +106,7 @@ int keyfile_load(const struct store *store, int dir_fd, const struct id *id,
 
 	if (size < 0)
 		return (int)size;
-	if (size != sizeof(*sealed) || memcmp(&sealed->id, id, sizeof(*id)) != 0 ||
+	if (size != sizeof(*sealed) || !id_equal(&sealed->id, id) ||
 	    !has_store_audience(store, sealed))
 		return -EBADMSG;
 	return 0;

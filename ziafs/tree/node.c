@@ -98,14 +98,15 @@ struct node *node_by_id(uint64_t id)
 	return node;
 }
 
-uint64_t node_ino(const struct stat *stored)
+/* The inode number that a stored inode shows. */
+static uint64_t ino_of(const struct stat *stored)
 {
 	return stored->st_ino ^ (uint64_t)(stored->st_dev ^ root_device) << 40;
 }
 
 bool node_is(const struct node *node, const struct stat *stored, uint32_t birth)
 {
-	return node->ino == node_ino(stored) && node->birth == birth &&
+	return node->ino == ino_of(stored) && node->birth == birth &&
 	       node->type == (stored->st_mode & S_IFMT);
 }
 
@@ -113,7 +114,7 @@ static struct node *create(const struct stat *st, uint32_t birth)
 {
 	struct node *node = must(calloc(1, sizeof(*node)));
 
-	node->ino = node_ino(st);
+	node->ino = ino_of(st);
 	node->birth = birth;
 	node->type = st->st_mode & S_IFMT;
 	node->fd = -1;
@@ -282,7 +283,7 @@ static bool is_within(const struct node *node, const struct node *directory)
 
 static struct node *find(const struct stat *st, uint32_t birth)
 {
-	uint64_t ino = node_ino(st);
+	uint64_t ino = ino_of(st);
 	struct node *node;
 
 	HASH_FIND(hh, by_ino, &ino, sizeof(ino), node);

@@ -78,8 +78,6 @@ void table_close_later(int fd);
 uint64_t node_id(const struct node *node);
 struct node *node_by_id(uint64_t id);
 
-/* The inode number that a stored inode shows. */
-uint64_t node_ino(const struct stat *stored);
 bool node_is(const struct node *node, const struct stat *stored, uint32_t birth);
 
 /* The node of an entry, made if need be, with one more lookup. NULL if that would make a loop. */
